@@ -1,0 +1,43 @@
+"""Wasm modules as native code: compiled by Cranelift, or loaded as it left them."""
+
+from __future__ import annotations
+
+import os
+from ctypes import byref, c_void_p
+
+from octoflow.engine import capi
+from octoflow.engine.capi import lib
+from octoflow.engine.config import new_engine
+
+ENGINE = new_engine(parallel=True)
+_ENGINE_PROCESS = os.getpid()
+_serial_engine: int | None = None
+
+
+class Module:
+    """Native code, which any number of linkers and threads may share."""
+
+    def __init__(self, pointer: c_void_p) -> None:
+        self.handle = capi.Owned(pointer, lib.wasmtime_module_delete)
+
+    def serialize(self) -> bytes:
+        image = capi.Vector()
+        capi.check(lib.wasmtime_module_serialize(self.handle, byref(image)))
+        return capi.take_bytes(image)
+
+
+def compile_module(wasm: bytes) -> Module:
+    """Validate and compile a binary module."""
+    global _serial_engine
+    wasm = bytes(wasm)
+    if os.getpid() == _ENGINE_PROCESS:
+        return Module(capi.create(lib.wasmtime_module_new, ENGINE, wasm, len(wasm)))
+    # A forked child would wait for ever on the compiler threads that stayed with its parent.
+    _serial_engine = _serial_engine or new_engine(parallel=False)
+    image = Module(capi.create(lib.wasmtime_module_new, _serial_engine, wasm, len(wasm))).serialize()
+    return Module(capi.create(lib.wasmtime_module_deserialize, ENGINE, image, len(image)))
+
+
+def load_module(path: str | os.PathLike[str]) -> Module:
+    """Map a file of `Module.serialize` output. It is trusted, and must not be rewritten in place while in use."""
+    return Module(capi.create(lib.wasmtime_module_deserialize_file, ENGINE, os.fsencode(path)))
