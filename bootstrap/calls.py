@@ -1,0 +1,166 @@
+"""Resolves and translates calls."""
+
+from bootstrap.code import Code, array_of, as_argument, box
+from bootstrap.code import call as call_code
+from bootstrap.intrinsics import INTRINSICS, cast, primitive_call
+from bootstrap.modules import Definition
+from bootstrap.primitives import PRIMITIVES
+from bootstrap.scope import Scope
+from bootstrap.syntax import Node
+from bootstrap.types import ANY, ARRAY, FUNCTION, NONE, Type
+
+Named = list[tuple[Node, Code]]
+_MOST_BUILTIN_ARGUMENTS = 6
+_LAUNCH_OPTIONS = ("grid", "block")
+
+
+def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code:
+    """A user function comes first, then a variable if it holds a function, then a builtin."""
+    qualifier = node.annotation
+    if definition := scope.module.find("function", node, qualifier):
+        return _call_definition(scope, node, definition, positional, named)
+    variable, peek = _variable(scope, node)
+    builtin = _call_builtin(scope, node, positional, named)
+    if builtin and (variable is None or variable.type not in (ANY, FUNCTION) or named):
+        return builtin
+    if variable is None:
+        counts = " or ".join(map(str, _builtin_counts(scope, node.text)))
+        problem = f"{node.text} takes {counts} arguments, not {len(positional) + len(named)}"
+        raise scope.module.error(node, problem if counts else f"unknown function {node.text}")
+    if named:
+        raise scope.module.error(named[0][0], "a function value takes no named arguments")
+    indirect = call_code(f"access.entry({box(variable)}, {len(positional)})", *map(box, positional), result=ANY)
+    return Code(f"({indirect.text} if type({peek}) is Function else {box(builtin)})", ANY) if builtin else indirect
+
+
+def _variable(scope: Scope, node: Node) -> tuple[Code | None, str]:
+    """The variable with the called name, and text that reads it without failing if its let has not run."""
+    if not node.annotation and (local := scope.local(node.text)):
+        return local.value, local.value.text if local.block.is_open else f"locals().get({local.value.text!r})"
+    if definition := scope.module.find("variable", node, node.annotation):
+        return scope.program.global_value(definition), f"globals().get({definition.symbol!r})"
+    return None, ""
+
+
+def _call_builtin(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code | None:
+    key = (node.text, len(positional) + len(named))
+    if key in INTRINSICS or key in PRIMITIVES:
+        if named:
+            raise scope.module.error(named[0][0], f"{node.text} takes no named arguments")
+        inline = INTRINSICS[key](scope, node, *positional) if key in INTRINSICS else None
+        return inline or primitive_call(node.text, *positional)
+    definition = _portable_builtin(scope, *key)
+    return _call_definition(scope, node, definition, positional, named) if definition else None
+
+
+def _portable_builtin(scope: Scope, name: str, count: int) -> Definition | None:
+    for definition in reversed(scope.program.loader.builtins.get(name, [])):
+        wanted = len(definition.parameters)
+        if count == wanted or ("variadic" in definition.attributes and count >= wanted - 1):
+            return definition
+    return None
+
+
+def _builtin_counts(scope: Scope, name: str) -> list[int]:
+    return [
+        count
+        for count in range(_MOST_BUILTIN_ARGUMENTS + 1)
+        if (name, count) in INTRINSICS or (name, count) in PRIMITIVES or _portable_builtin(scope, name, count)
+    ]
+
+
+def function_value(scope: Scope, node: Node, qualifier: Node | None) -> Code:
+    """A named function as a value: a lambda that calls it, for each argument count."""
+    definition = scope.module.find("function", node, qualifier)
+    if definition is None:
+        counts = _builtin_counts(scope, node.text)
+    elif definition.node.kind == "enum":
+        counts = [1]
+    else:
+        parameters = definition.parameters
+        required = max((at + 1 for at, parameter in enumerate(parameters) if not parameter.children), default=0)
+        counts = list(range(required, len(parameters) + 1))
+    if not counts:
+        raise scope.module.error(node, f"unknown name {node.text}")
+    entries = []
+    for count in counts:
+        names = [f"a{position}" for position in range(count)]
+        body = call(scope, Node("call", node.start, node.text, [], qualifier), [Code(n, ANY) for n in names], [])
+        entries.append(f"{count}: lambda {', '.join(names)}: {box(body)}")
+    return Code(f"Function({{{', '.join(entries)}}}, {definition.symbol if definition else node.text!r})", FUNCTION)
+
+
+def _bind(scope: Scope, node: Node, callee: Definition, positional: list[Code], named: Named) -> dict[str, Code]:
+    """The arguments by parameter name, in the order in which they are written."""
+    parameters = callee.parameters
+    names = [parameter.text for parameter in parameters]
+    if "variadic" in callee.attributes:
+        positional = [*positional[: len(names) - 1], array_of(positional[len(names) - 1 :], ANY)]
+    if len(positional) > len(names):
+        raise scope.module.error(node, f"{node.text} takes {len(names)} arguments, not {len(positional)}")
+    bound = dict(zip(names, positional, strict=False))
+    for name, value in named:
+        if name.text in bound:
+            raise scope.module.error(name, f"the argument {name.text} is given twice")
+        if name.text not in names and not (callee.node.kind == "kernel" and name.text in _LAUNCH_OPTIONS):
+            raise scope.module.error(name, f"{node.text} has no parameter {name.text}")
+        bound[name.text] = value
+    for parameter in parameters:
+        if parameter.text not in bound and not parameter.children:
+            raise scope.module.error(node, f"{node.text} takes {len(names)} arguments, but {parameter.text} is missing")
+    return bound
+
+
+def _call_definition(scope: Scope, node: Node, callee: Definition, positional: list[Code], named: Named) -> Code:
+    program, kind = scope.program, callee.node.kind
+    if kind == "enum":
+        if named or len(positional) != 1:
+            raise scope.module.error(node, f"{node.text} takes one argument")
+        return cast(positional[0], program.loader.defined_type(callee))
+    bound = _bind(scope, node, callee, positional, named)
+    if kind == "foreign":
+        return call_code("host.call_foreign", repr(callee.name), *map(box, bound.values()), result=ANY)
+    types = dict(program.parameter_types(callee))
+    for name, value in bound.items():
+        if name not in types:
+            continue
+        if kind == "fn" and _specialises(scope, callee, name, types[name], value.type):
+            types[name] = value.type
+        elif "builtin" in callee.attributes:
+            bound[name] = as_argument(value, types[name])
+        else:
+            bound[name] = scope.converted(node, value, types[name])
+    if kind == "kernel":
+        return _launch(scope, node, callee, bound, types)
+    by_position = len(bound) - len(named)
+    arguments = [v.text if at < by_position else f"v_{name}={v.text}" for at, (name, v) in enumerate(bound.items())]
+    if kind == "struct":
+        record = program.loader.defined_type(callee)
+        return call_code(f"{record.symbol}.holder", *arguments, result=record)
+    instance = program.instance(callee, tuple(types.values()), scope.in_kernel)
+    code = call_code(instance.symbol, *arguments, result=program.result_type(instance))
+    scope.waits |= instance.waits
+    return code.named(f"(yield from {code.text})") if instance.waits else code
+
+
+def _specialises(scope: Scope, callee: Definition, name: str, declared: Type, given: Type) -> bool:
+    """Whether the callee gets a version of its own for this argument's type. Outside kernels that is only for speed."""
+    if not scope.is_typed or not (declared is ANY or (declared is ARRAY and given.is_array)):
+        return False
+    if scope.in_kernel:
+        return True
+    if given.is_array:
+        return given.element.is_sized
+    return given is not NONE and not any(p.annotation for p in callee.parameters if p.text == name)
+
+
+def _launch(scope: Scope, node: Node, kernel: Definition, bound: dict[str, Code], types: dict[str, Type]) -> Code:
+    if scope.in_kernel:
+        raise scope.module.error(node, "a kernel cannot call a kernel")
+    if all(type not in (ANY, ARRAY) for type in types.values()):
+        scope.program.instance(kernel, tuple(types.values()), in_kernel=True)  # so that its errors are found early
+    scope.program.namespace[kernel.symbol] = kernel
+    arguments = [f"v_{name}={v.text}" if name in types else f"{name}={box(v)}" for name, v in bound.items()]
+    element = scope.program.loader.annotated_type(kernel.module, kernel.node.annotation)
+    is_static = element.is_sized or (scope.is_typed and element.is_number)
+    return call_code("launcher.launch", kernel.symbol, *arguments, result=element.array if is_static else ANY)

@@ -1,0 +1,210 @@
+"""Translates expressions."""
+
+from collections.abc import Callable
+from functools import reduce
+
+from bootstrap import calls, operators
+from bootstrap.code import EFFECT, NOTHING, Code, array_of, as_argument, box, constant, shown, truth, widen
+from bootstrap.modules import Definition
+from bootstrap.scope import Scope, Variable
+from bootstrap.syntax import Node
+from bootstrap.types import ANY, ARRAY, BOOL, FLOAT, FUNCTION, INT, MAP, STRING, U64
+
+
+def expression(scope: Scope, node: Node) -> Code:
+    if node.kind in _LEAVES:
+        return _LEAVES[node.kind](scope, node)
+    code = _COMPOUNDS[node.kind](scope, node)
+    if not code.is_simple():
+        code = _marked(scope, code, node)
+    return code
+
+
+def _marked(scope: Scope, code: Code, node: Node) -> Code:
+    result = code.named(scope.unit.mark(code.text, node))
+    result.literal, result.items, result.counter, result.unwrapped = (
+        code.literal,
+        code.items,
+        code.counter,
+        code.unwrapped,
+    )
+    return result
+
+
+def _number(scope: Scope, node: Node) -> Code:
+    if node.kind == "float":
+        value, type = float(node.text), FLOAT
+    else:
+        digits = node.text.lower()
+        value = int(digits, 16) if "x" in digits else int(digits.lstrip("0")[:30] or "0")  # 30 digits are too many
+        type = INT if value <= INT.high else U64
+        if value > U64.high:
+            raise scope.module.error(node, "this integer is out of range")
+    code = constant(value, type)
+    code.literal = value
+    return code
+
+
+def _name(scope: Scope, node: Node, qualifier: Node | None = None) -> Code:
+    if not qualifier and (variable := scope.local(node.text)):
+        return variable.value if variable.block.is_open else _marked(scope, variable.value, node)
+    if definition := scope.module.find("variable", node, qualifier):
+        value = scope.program.global_value(definition)
+        return _marked(scope, value, node) if value.text == definition.symbol else value
+    if node.text == "none" and not qualifier:
+        return NOTHING
+    if definition := scope.module.find("member", node, qualifier):
+        return _member(scope, definition, node)
+    return _marked(scope, calls.function_value(scope, node, qualifier), node)
+
+
+def _member(scope: Scope, enum: Definition, node: Node) -> Code:
+    type = scope.program.loader.defined_type(enum)
+    for member in type.members:
+        if member.name == node.text:
+            return constant(member.ordinal, type)
+    raise scope.module.error(node, f"{type.name} has no member {node.text}")
+
+
+def _is_free_name(scope: Scope, node: Node) -> bool:
+    return node.kind == "name" and node.text not in scope.variables and not scope.module.find("variable", node)
+
+
+def names_module(scope: Scope, node: Node) -> bool:
+    return _is_free_name(scope, node) and bool(scope.module.modules_named(node.text))
+
+
+def _named_type(scope: Scope, node: Node) -> Definition | None:
+    if node.kind == "field" and names_module(scope, module := node.children[0]):
+        return None if scope.module.find("variable", node, module) else scope.module.find("type", node, module)
+    return scope.module.find("type", node) if _is_free_name(scope, node) else None
+
+
+def _field(scope: Scope, node: Node) -> Code:
+    base = node.children[0]
+    if (definition := _named_type(scope, base)) and definition.node.kind == "enum":
+        return _member(scope, definition, node)
+    if names_module(scope, base):
+        return _name(scope, node, base)
+    return operators.get_field(field_owner(scope, node), node.text)
+
+
+def field_owner(scope: Scope, field: Node) -> Code:
+    owner = expression(scope, field.children[0])
+    if owner.type not in (ANY, MAP) and field.text not in owner.type.fields:
+        scope.complain(field, f"{owner.type.name} has no field {field.text}")
+    return owner
+
+
+def index_parts(scope: Scope, index: Node) -> tuple[Code, Code]:
+    base, *indices = [expression(scope, child) for child in index.children]
+    if base.type.is_array or base.type is STRING:
+        for position in indices:
+            scope.check(index, position, FLOAT)
+    elif base.type not in (ANY, MAP):
+        scope.complain(index, f"cannot index {base.type.name}")
+    return operators.flatten_indices(base, indices)
+
+
+def _unary(scope: Scope, node: Node) -> Code:
+    operand = expression(scope, node.children[0])
+    return operators.negate(operand) if node.text == "-" else Code(f"(not {truth(operand).text})", BOOL)
+
+
+def _binary(scope: Scope, node: Node) -> Code:
+    left, right = node.children
+    return operators.binary(node.text, expression(scope, left), expression(scope, right))
+
+
+def _conditional(scope: Scope, node: Node) -> Code:
+    parts = [expression(scope, child) for child in node.children]
+    values = [*parts[1::2], parts[-1]]
+    type = reduce(scope.join, [value.type for value in values])
+    values = [widen(value, type) for value in values]
+    tests = [f"{value.text} if {truth(test).text} else " for test, value in zip(parts[:-1:2], values, strict=False)]
+    bounds = min(value.low for value in values), max(value.high for value in values)
+    return Code(f"({''.join(tests)}{values[-1].text})", type, *bounds)
+
+
+def _array(scope: Scope, node: Node) -> Code:
+    items = [expression(scope, child) for child in node.children]
+    types = {item.type for item in items}
+    if scope.in_kernel and items:
+        element = reduce(scope.join, [item.type for item in items])
+        code = array_of([widen(item, element) for item in items], element)
+    elif len(types) == 1 and items[0].type.is_sized:
+        code = array_of(items, items[0].type)
+    else:
+        code = array_of(items, ANY)
+        if items and all(type is ANY or type.is_sized for type in types):
+            code = Code(f"conversions.literal({code.text})", ARRAY)
+    code.items = items
+    return code
+
+
+def _map(scope: Scope, node: Node) -> Code:
+    parts = [box(expression(scope, child)) for child in node.children]
+    entries = [f"{key}: {value}" for key, value in zip(parts[::2], parts[1::2], strict=True)]
+    return Code(f"{{{', '.join(entries)}}}", MAP)
+
+
+def _interpolation(scope: Scope, node: Node) -> Code:
+    return Code(f"''.join([{', '.join(expression(scope, child).text for child in node.children)}])", STRING)
+
+
+def _hole(scope: Scope, node: Node) -> Code:
+    value = expression(scope, node.children[0])
+    return Code(f"fixed({as_argument(value, FLOAT).text}, {int(node.text)})" if node.text else shown(value), STRING)
+
+
+def _lambda(scope: Scope, node: Node) -> Code:
+    *parameters, body = node.children
+    names = parameter_names(scope, parameters)
+    outer = scope.variables, scope.promotes
+    own = {name: Variable(Code(f"v_{name}", ANY), None, None, scope.blocks) for name in names}
+    scope.variables, scope.promotes = scope.variables | own, False
+    scope.captures.append({})
+    result = box(expression(scope, body))
+    mentioned = scope.captures.pop()
+    scope.variables, scope.promotes = outer
+    # A default argument is evaluated where the lambda is made, which is capture by value.
+    captured = [name for name, variable in mentioned.items() if scope.variables.get(name) is variable]
+    header = ", ".join([f"v_{name}" for name in names] + [f"v_{name}=v_{name}" for name in captured])
+    return Code(f"{EFFECT}Function({{{len(names)}: lambda {header}: {result}}})", FUNCTION)
+
+
+def parameter_names(scope: Scope, parameters: list[Node]) -> list[str]:
+    names = [parameter.text for parameter in parameters]
+    for position, parameter in enumerate(parameters):
+        if parameter.text in names[:position]:
+            raise scope.module.error(parameter, f"there are two parameters named {parameter.text}")
+    return names
+
+
+def _call(scope: Scope, node: Node) -> Code:
+    positional = [expression(scope, child) for child in node.children if child.kind != "named"]
+    named = [(child, expression(scope, child.children[0])) for child in node.children if child.kind == "named"]
+    return calls.call(scope, node, positional, named)
+
+
+_LEAVES: dict[str, Callable[[Scope, Node], Code]] = {
+    "name": _name,
+    "int": _number,
+    "float": _number,
+    "string": lambda scope, node: Code(ascii(node.text), STRING),
+    "true": lambda scope, node: constant(True, BOOL),
+    "false": lambda scope, node: constant(False, BOOL),
+}
+_COMPOUNDS: dict[str, Callable[[Scope, Node], Code]] = {
+    "field": _field,
+    "index": lambda scope, node: operators.get_item(*index_parts(scope, node)),
+    "unary": _unary,
+    "binary": _binary,
+    "conditional": _conditional,
+    "array": _array,
+    "map": _map,
+    "interpolation": _interpolation,
+    "hole": _hole,
+    "lambda": _lambda,
+    "call": _call,
+}

@@ -1,0 +1,423 @@
+"""Tokens to a syntax tree, by recursive descent. The self-hosted parser is compared with this one."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from bootstrap.errors import SourceError
+from bootstrap.lexer import Source, Token, decode, scan, tokenize, unescape
+from bootstrap.syntax import MAX_AXES, PIPED, Node
+
+_LEVELS = ("||", "&&", "== != < > <= >=", "|", "^", "&", "<< >>", "+ -", "* / %")
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
+_WORD_OPERATORS = {"and": "&&", "or": "||"}
+_DECLARING_WORDS = frozenset(("stream", "kernel", "stage", "var", "enum"))
+_CONTEXTUAL_WORDS = _DECLARING_WORDS | {"match", "case", "temporal", "and", "or"}
+_ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="))
+_PATTERN_STARTS = frozenset(("name", "int", "float", "string", "fstring", "true", "false", "-"))
+_EXPRESSION_STARTS = _PATTERN_STARTS | {"!", "(", "[", "{", "if", "fn"}
+_BLOCK_ENDS = frozenset(("end", "elif", "else", "eof"))
+_PRECISION = re.compile(r":\.([0-9]+)\Z")
+
+
+def parse(source: Source) -> Node:
+    parser = Parser(source, tokenize(source))
+    try:
+        statements = parser.block().children
+    except RecursionError:
+        raise source.error(parser.token.start, "the source is nested too deeply") from None
+    parser.expect("eof", "a statement")
+    return Node("program", 0, "", statements)
+
+
+class Parser:
+    def __init__(self, source: Source, tokens: list[Token]) -> None:
+        self.source = source
+        self.tokens = tokens
+        self.position = 0
+        self.token = tokens[0]
+        self.in_loop = False
+        self.in_lambda = False
+
+    def peek(self, distance: int = 1) -> Token:
+        return self.tokens[min(self.position + distance, len(self.tokens) - 1)]
+
+    def advance(self) -> Token:
+        token = self.token
+        if token.kind != "eof":
+            self.position += 1
+            self.token = self.tokens[self.position]
+        return token
+
+    def accept(self, kind: str) -> bool:
+        return self.token.kind == kind and bool(self.advance())
+
+    def accept_on_line(self, kind: str) -> bool:
+        return not self.token.starts_line and self.accept(kind)
+
+    def expect(self, kind: str, wanted: str = "") -> Token:
+        if self.token.kind != kind:
+            raise self.unexpected(wanted or (f"a {kind}" if kind in ("name", "string") else f"`{kind}`"))
+        return self.advance()
+
+    def unexpected(self, wanted: str) -> SourceError:
+        found = "the end of the file" if self.token.kind == "eof" else f"`{decode(self.token.text)}`"
+        return self.source.error(self.token.start, f"expected {wanted}, found {found}")
+
+    def listed(self, item: Callable[[], Node], closer: str) -> list[Node]:
+        items = []
+        while self.token.kind != closer:
+            items.append(item())
+            if not self.accept(","):
+                break
+        self.expect(closer)
+        return items
+
+    def name(self, kind: str = "name") -> Node:
+        token = self.expect("name")
+        return Node(kind, token.start, token.text)
+
+    def string(self, kind: str = "string") -> Node:
+        token = self.expect("string")
+        return Node(kind, token.start, decode(unescape(token)[0]))
+
+    # Statements
+
+    def keyword(self) -> str:
+        """What a statement that starts here starts with: a contextual keyword, or else the token's kind."""
+        token = self.token
+        if token.text in _CONTEXTUAL_WORDS and not (following := self.peek()).starts_line:
+            if token.text in _DECLARING_WORDS and following.kind == "name":
+                return token.text
+            if token.text in ("match", "case") and following.kind in _PATTERN_STARTS:
+                return token.text
+        return token.kind
+
+    def block(self) -> Node:
+        block = Node("block", self.token.start)
+        while (keyword := self.keyword()) not in _BLOCK_ENDS and keyword != "case":
+            block.children.append(self.statement(keyword))
+        return block
+
+    def body(self, in_loop: bool) -> Node:
+        outer, self.in_loop = self.in_loop, in_loop
+        block = self.block()
+        self.in_loop = outer
+        self.expect("end")
+        return block
+
+    def statement(self, keyword: str) -> Node:
+        if keyword == "name":
+            return self.call_or_assignment()
+        start = self.token.start
+        if keyword not in _STATEMENTS:
+            raise self.unexpected("a statement")
+        self.advance()
+        return _STATEMENTS[keyword](self, keyword, start)
+
+    def call_or_assignment(self) -> Node:
+        target = self.postfix()
+        if target.kind == "call":
+            return target
+        if self.token.kind not in _ASSIGNMENTS:
+            raise self.unexpected("an assignment or a call")
+        operator = self.advance()
+        return Node("assign", operator.start, operator.text, [target, self.expression()])
+
+    def variable(self, keyword: str, start: int) -> Node:
+        mutable = keyword == "var" or (keyword == "let" and self.accept("mut"))
+        node = self.annotated_name("var" if mutable else "let")
+        self.expect("=")
+        node.children = [self.expression()]
+        return node
+
+    def if_statement(self, keyword: str, start: int) -> Node:
+        children = [self.expression(), self.block()]
+        while self.accept("elif"):
+            children += [self.expression(), self.block()]
+        return self.close_branches(Node("if", start, "", children))
+
+    def match_statement(self, keyword: str, start: int) -> Node:
+        children = [self.expression()]
+        while self.keyword() == "case":
+            case = Node("case", self.advance().start, "", [self.expression()])
+            while self.accept(","):
+                case.children.append(self.expression())
+            case.children.append(self.block())
+            children.append(case)
+        return self.close_branches(Node("match", start, "", children))
+
+    def close_branches(self, node: Node) -> Node:
+        if self.accept("else"):
+            node.children.append(self.block())
+        self.expect("end")
+        return node
+
+    def while_loop(self, keyword: str, start: int) -> Node:
+        return Node("while", start, "", [self.expression(), self.body(in_loop=True)])
+
+    def for_loop(self, keyword: str, start: int) -> Node:
+        node = self.name("for")
+        self.expect("in")
+        node.children = [self.expression(), self.body(in_loop=True)]
+        return node
+
+    def jump(self, keyword: str, start: int) -> Node:
+        if not self.in_loop:
+            raise self.source.error(start, f"`{keyword}` is outside a loop")
+        return Node(keyword, start)
+
+    def return_statement(self, keyword: str, start: int) -> Node:
+        has_value = not self.token.starts_line and self.token.kind in _EXPRESSION_STARTS
+        return Node("return", start, "", [self.expression()] if has_value else [])
+
+    def function(self, keyword: str, start: int) -> Node:
+        node = self.name("kernel" if keyword == "kernel" else "fn")
+        if self.token.kind != ":":
+            self.expect("(")
+            node.children = self.listed(self.parameter, ")")
+            node.annotation = self.type() if self.accept("->") else None
+        if keyword == "fn" and self.accept(":"):
+            result = Node("return", node.start, "", [self.pipeline(self.step(Node("name", node.start, PIPED)))])
+            node.children.insert(0, Node("parameter", node.start, PIPED))
+            node.children.append(Node("block", node.start, "", [result]))
+        else:
+            node.children.append(self.body(in_loop=False))
+        return node
+
+    def annotated_name(self, kind: str = "parameter") -> Node:
+        node = self.name(kind)
+        node.annotation = self.type() if self.accept(":") else None
+        return node
+
+    def parameter(self) -> Node:
+        node = self.annotated_name()
+        node.children = [self.expression()] if self.accept("=") else []
+        return node
+
+    def type(self) -> Node:
+        start = self.token.start
+        if self.accept("["):
+            node = Node("array_type", start, "", [self.type()])
+            self.expect("]")
+            return node
+        return self.qualified_name("type")
+
+    def qualified_name(self, kind: str) -> Node:
+        node = self.name(kind)
+        if self.accept_on_line("."):
+            module, node = Node("name", node.start, node.text), self.name(kind)
+            node.annotation = module
+        return node
+
+    def type_declaration(self, keyword: str, start: int) -> Node:
+        node = self.name(keyword)
+        self.expect("(")
+        node.children = self.listed(self.annotated_name if keyword == "struct" else self.name, ")")
+        return node
+
+    def use(self, keyword: str, start: int) -> Node:
+        return self.string("use") if self.token.kind == "string" else self.name("use")
+
+    def extern(self, keyword: str, start: int) -> Node:
+        node = self.string("extern")
+        self.expect("{")
+        while self.accept("fn"):
+            function = self.name("foreign")
+            self.expect("(")
+            while not self.accept(")"):
+                if function.children:
+                    self.expect(",")
+                parameter = self.name("parameter")
+                self.expect(":")
+                parameter.annotation = self.name("type")
+                function.children.append(parameter)
+            function.annotation = self.name("type") if self.accept("->") else None
+            node.children.append(function)
+        self.expect("}")
+        return node
+
+    def attribute(self, keyword: str, start: int) -> Node:
+        node = self.name("attribute")
+        node.children = self.arguments() if self.accept_on_line("(") else []
+        return node
+
+    # Expressions
+
+    def expression(self) -> Node:
+        return self.pipeline(self.binary(1))
+
+    def pipeline(self, value: Node) -> Node:
+        while self.accept("|>"):
+            value = self.step(value)
+        return value
+
+    def step(self, value: Node) -> Node:
+        if self.token.text == "temporal" and self.peek().kind == "name" and not self.peek().starts_line:
+            self.advance()
+        call = self.qualified_name("call")
+        call.children = [value, *self.arguments()] if self.accept_on_line("(") else [value]
+        if self.operator():
+            raise self.source.error(self.token.start, "an operator cannot follow a pipeline step")
+        return call
+
+    def operator(self) -> str:
+        """The binary operator that stands here, just after an operand, or an empty string."""
+        token = self.token
+        if token.text in _WORD_OPERATORS and not token.starts_line:
+            return "" if self.peek(-1).text in _CONTEXTUAL_WORDS else _WORD_OPERATORS[token.text]
+        return token.kind if token.kind in _PRECEDENCE else ""
+
+    def binary(self, loosest: int) -> Node:
+        left = self.unary()
+        while (symbol := self.operator()) and _PRECEDENCE[symbol] >= loosest:
+            left = Node("binary", self.advance().start, symbol, [left, self.binary(_PRECEDENCE[symbol] + 1)])
+        return left
+
+    def unary(self) -> Node:
+        if self.token.kind in ("-", "!"):
+            operator = self.advance()
+            return Node("unary", operator.start, operator.text, [self.unary()])
+        return self.postfix()
+
+    def postfix(self) -> Node:
+        node = self.atom()
+        while self.token.kind in ("[", ".") and not self.token.starts_line:
+            opener = self.advance()
+            if opener.kind == ".":
+                base, node = node, self.name("field")
+                node.children = [base]
+                continue
+            node = Node("index", opener.start, "", [node, self.expression()])
+            while len(node.children) <= MAX_AXES and self.accept(","):
+                node.children.append(self.expression())
+            self.expect("]")
+        return node
+
+    def atom(self) -> Node:
+        kind, start = self.token.kind, self.token.start
+        if kind == "name":
+            return self.name_or_call()
+        if kind in ("int", "float", "true", "false"):
+            return Node(kind, start, self.advance().text)
+        if kind == "string":
+            return self.string()
+        if kind == "fstring":
+            return self.interpolation()
+        if self.accept("("):
+            node = self.expression()
+            self.expect(")")
+            return node
+        if self.accept("["):
+            return Node("array", start, "", self.listed(self.expression, "]"))
+        if self.accept("{"):
+            return Node("map", start, "", [part for entry in self.listed(self.entry, "}") for part in entry.children])
+        if self.accept("if"):
+            return self.conditional(start)
+        if self.accept("fn"):
+            return self.lambda_expression(start)
+        raise self.unexpected("an expression")
+
+    def name_or_call(self) -> Node:
+        qualified = self.peek().kind == "." and not self.peek().starts_line and self.peek(2).kind == "name"
+        opener = self.peek(3 if qualified else 1)
+        if opener.kind != "(" or opener.starts_line:
+            return self.name()
+        call = self.qualified_name("call")
+        self.advance()
+        sole = self.peek().kind == ")" or (self.peek().kind == "," and self.peek(2).kind == ")")
+        if call.text == "print" and not qualified and self.token.kind == "string" and sole:
+            call.children = self.listed(self.interpolation, ")")
+        else:
+            call.children = self.arguments()
+        return call
+
+    def arguments(self) -> list[Node]:
+        arguments = self.listed(self.argument, ")")
+        for before, after in pairwise(arguments):
+            if before.kind == "named" and after.kind != "named":
+                raise self.source.error(after.start, "a positional argument cannot follow a named one")
+        return arguments
+
+    def argument(self) -> Node:
+        if self.token.kind != "name" or self.peek().kind != "=":
+            return self.expression()
+        node = self.name("named")
+        self.advance()
+        node.children = [self.expression()]
+        return node
+
+    def entry(self) -> Node:
+        key = self.string()
+        self.expect(":")
+        return Node("entry", key.start, "", [key, self.expression()])
+
+    def conditional(self, start: int) -> Node:
+        children: list[Node] = []
+        while not children or self.accept("elif"):
+            children.append(self.expression())
+            self.expect("then")
+            children.append(self.expression())
+        self.expect("else")
+        children.append(self.expression())
+        if not self.in_lambda:
+            self.accept_on_line("end")
+        return Node("conditional", start, "", children)
+
+    def lambda_expression(self, start: int) -> Node:
+        self.expect("(")
+        children = self.listed(lambda: self.name("parameter"), ")")
+        outer, self.in_lambda = self.in_lambda, True
+        children.append(self.expression())
+        self.in_lambda = outer
+        self.expect("end")
+        return Node("lambda", start, "", children)
+
+    def interpolation(self) -> Node:
+        token = self.advance()
+        content, offsets = unescape(token)
+        parts: list[Node] = []
+        text, text_start, at = "", 0, 0
+        while at < len(content):
+            doubled = content[at : at + 2] in ("{{", "}}")
+            close = content.find("}", at) if content[at] == "{" and not doubled else -1
+            if close > 0 and (hole := self.hole(content[at + 1 : close], offsets[at : close + 1])):
+                parts += [Node("string", offsets[text_start], decode(text)), hole]
+                text, text_start, at = "", close + 1, close + 1
+            else:
+                text += content[at]
+                at += 2 if doubled else 1
+        parts.append(Node("string", offsets[text_start], decode(text)))
+        return Node("interpolation", token.start, "", [part for part in parts if part.kind == "hole" or part.text])
+
+    def hole(self, content: str, offsets: list[int]) -> Node | None:
+        """The hole with this content, if it is a whole expression. `offsets` run from its `{` to its `}`."""
+        precision = _PRECISION.search(content)
+        tokens = scan(content[: precision.start()] if precision else content)
+        if tokens[-1].kind != "eof":
+            return None
+        for token in tokens:
+            token.start, token.end = offsets[token.start + 1], offsets[token.end + 1]
+        parser = Parser(Source(self.source.path, b""), tokens)  # its errors are dropped, so they need no place
+        try:
+            value = parser.expression()
+            parser.expect("eof")
+        except SourceError:
+            return None
+        return Node("hole", offsets[0], precision[1] if precision else "", [value])
+
+
+_STATEMENTS: dict[str, Callable[[Parser, str, int], Node]] = {
+    **dict.fromkeys(("let", "var", "stream"), Parser.variable),
+    **dict.fromkeys(("fn", "kernel", "stage"), Parser.function),
+    **dict.fromkeys(("struct", "enum"), Parser.type_declaration),
+    **dict.fromkeys(("break", "continue"), Parser.jump),
+    "if": Parser.if_statement,
+    "match": Parser.match_statement,
+    "while": Parser.while_loop,
+    "for": Parser.for_loop,
+    "return": Parser.return_statement,
+    "use": Parser.use,
+    "extern": Parser.extern,
+    "@": Parser.attribute,
+}
