@@ -1,0 +1,154 @@
+"""Records commands, puts barriers between those that depend on each other, submits them and waits.
+
+Two batches take turns, each a command buffer with a fence and a staging area, so that the host can fill one while
+the device works on the other. The structs on this path are made once and reused.
+"""
+
+import time
+
+from octoflow.vulkan import api
+from octoflow.vulkan.allocation import Allocation, Allocator
+from octoflow.vulkan.api import NULL, CData, check, ffi, lib, struct, vk
+from octoflow.vulkan.errors import VulkanError
+
+STAGING_SIZE = 4 << 20
+DEFAULT_TIMEOUT_SECONDS = 600.0
+
+_MOST_TRANSFERS = 1024  # in one batch
+_WAIT_NANOSECONDS = 50_000_000  # Python handles Ctrl-C between waits
+_DEVICE_STAGES = vk.VK_PIPELINE_STAGE_TRANSFER_BIT | vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+_DEVICE_WRITES = vk.VK_ACCESS_TRANSFER_WRITE_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT
+_DEVICE_READS = vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_SHADER_READ_BIT
+
+
+class Batch:
+    def __init__(self, device: CData, command_pool: CData, staging: Allocation) -> None:
+        self._command_buffers = ffi.new("VkCommandBuffer *")
+        info = struct("VkCommandBufferAllocateInfo", commandPool=command_pool, commandBufferCount=1)
+        check(lib.vkAllocateCommandBuffers(device, info, self._command_buffers), "allocate a command buffer")
+        self.commands = self._command_buffers[0]
+        self.submit_info = struct("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=self._command_buffers)
+        self.fence = api.create("VkFence", lib.vkCreateFence, device, struct("VkFenceCreateInfo"))
+        self.fences = ffi.new("VkFence *", self.fence)
+        self.staging = staging.buffer
+        self.mapped = ffi.cast("char *", staging.address)
+        self.staged = 0
+        self.transfers = 0
+        self.is_recording = False
+        self.is_running = False
+
+
+class Queue:
+    """The device's one queue. Once a submission or a wait has failed, `failure` says why and nothing more can run."""
+
+    def __init__(self, device: CData, family: int, allocator: Allocator) -> None:
+        self.timeout = DEFAULT_TIMEOUT_SECONDS
+        self.failure: str | None = None
+        self.submissions = 0
+        self._device = device
+        handle = ffi.new("VkQueue *")
+        lib.vkGetDeviceQueue(device, family, 0, handle)
+        self._handle = handle[0]
+        flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT | vk.VK_COMMAND_POOL_CREATE_TRANSIENT_BIT
+        info = struct("VkCommandPoolCreateInfo", flags=flags, queueFamilyIndex=family)
+        self._command_pool = api.create("VkCommandPool", lib.vkCreateCommandPool, device, info)
+        self._batch, self._other = (
+            Batch(device, self._command_pool, allocator.on_host(STAGING_SIZE)) for _ in range(2)
+        )
+        self._begin_info = struct("VkCommandBufferBeginInfo", flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+        self._region = struct("VkBufferCopy")
+        self._to_device = struct(
+            "VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=_DEVICE_WRITES | _DEVICE_READS
+        )
+        self._to_host = struct(
+            "VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT
+        )
+        # The addresses of the buffers used since the last barrier; None after a kernel, which may have used any.
+        self._touched: set[int] | None = None
+
+    def _recording(self) -> Batch:
+        batch = self._batch
+        if not batch.is_recording:
+            self.wait(batch)
+            check(lib.vkBeginCommandBuffer(batch.commands, self._begin_info), "record commands")
+            batch.is_recording = True
+            batch.staged = batch.transfers = 0
+        return batch
+
+    def _barrier(self, batch: Batch, stages: int, barrier: CData) -> None:
+        lib.vkCmdPipelineBarrier(batch.commands, _DEVICE_STAGES, stages, 0, 1, barrier, 0, NULL, 0, NULL)
+
+    def start_transfer(self, addresses: tuple[int, ...], staged: int = 0) -> tuple[Batch, int]:
+        """Get ready to record a transfer on these device buffers. Gives the offset of `staged` bytes of staging."""
+        batch = self._recording()
+        if batch.staged + staged > STAGING_SIZE or batch.transfers >= _MOST_TRANSFERS:
+            self.submit()
+            batch = self._recording()
+        if self._touched is None or not self._touched.isdisjoint(addresses):
+            self._barrier(batch, _DEVICE_STAGES, self._to_device)
+            self._touched = set()
+        self._touched.update(addresses)
+        offset = batch.staged
+        batch.staged += staged + -staged % 64
+        batch.transfers += 1
+        return batch, offset
+
+    def copy(self, source: CData, source_offset: int, target: CData, target_offset: int, size: int) -> None:
+        """Record the transfer that was just started."""
+        region = self._region
+        region.srcOffset, region.dstOffset, region.size = source_offset, target_offset, size
+        lib.vkCmdCopyBuffer(self._batch.commands, source, target, 1, region)
+
+    def start_kernel(self) -> CData:
+        """The command buffer, ready for dispatches that come after everything recorded so far."""
+        batch = self._recording()
+        self._barrier(batch, _DEVICE_STAGES, self._to_device)
+        self._touched = None
+        return batch.commands
+
+    def submit(self) -> None:
+        """Start what has been recorded, without waiting for it."""
+        batch = self._batch
+        if not batch.is_recording:
+            return
+        self._barrier(batch, vk.VK_PIPELINE_STAGE_HOST_BIT, self._to_host)  # a fence alone shows the host no writes
+        try:
+            check(lib.vkEndCommandBuffer(batch.commands), "record commands")
+            check(lib.vkResetFences(self._device, 1, batch.fences), "reset a fence")
+            check(lib.vkQueueSubmit(self._handle, 1, batch.submit_info, batch.fence), "submit commands")
+            batch.is_recording, batch.is_running = False, True
+            self._batch, self._other = self._other, batch
+        except VulkanError as error:
+            raise self._fail(str(error)) from None
+        except BaseException:
+            self._fail("a submission to the device was interrupted")
+            raise
+        self.submissions += 1
+
+    def wait(self, batch: Batch) -> None:
+        if not batch.is_running:
+            return
+        deadline = time.monotonic() + self.timeout
+        while (result := lib.vkWaitForFences(self._device, 1, batch.fences, True, _WAIT_NANOSECONDS)) == vk.VK_TIMEOUT:
+            if time.monotonic() > deadline:
+                raise self._fail(f"the device did not finish within {self.timeout:g} seconds")
+        try:
+            check(result, "wait for the device")
+        except VulkanError as error:
+            raise self._fail(str(error)) from None
+        batch.is_running = False
+
+    def finish(self) -> None:
+        """Run everything that has been recorded, and wait for it."""
+        self.submit()
+        self.wait(self._batch)
+        self.wait(self._other)
+
+    def _fail(self, reason: str) -> VulkanError:
+        self.failure = reason
+        return VulkanError(reason)
+
+    def close(self) -> None:
+        for batch in (self._batch, self._other):
+            lib.vkDestroyFence(self._device, batch.fence, NULL)
+        lib.vkDestroyCommandPool(self._device, self._command_pool, NULL)

@@ -1,0 +1,235 @@
+"""An open device: buffers, transfers and dispatches, safe to call from any thread."""
+
+import os
+import threading
+
+from octoflow import cache
+from octoflow.vulkan import api, status
+from octoflow.vulkan.adapter import Adapter
+from octoflow.vulkan.allocation import Allocator
+from octoflow.vulkan.api import NULL, ffi, lib
+from octoflow.vulkan.commands import Queue
+from octoflow.vulkan.errors import Unsupported, VulkanError
+from octoflow.vulkan.host_imports import HostImports
+from octoflow.vulkan.instance import Instance
+from octoflow.vulkan.pipeline import Pipeline, Pipelines
+from octoflow.vulkan.pool import Buffer, Pool
+from octoflow.vulkan.spirv import needs_of
+from octoflow.vulkan.status import Status
+from octoflow.vulkan.transfers import SMALLEST_IMPORTED, Transfers
+
+_CLEAN = Status(None, False)
+
+# The probe kernel's arguments, as u64 by offset: the passes of the closing loop that notices a cut, and of the
+# loop before it, which are twice what the drivers that cut allow.
+_PROBE_SIZE = 256
+_PROBE_ARGUMENTS = {56: 4, 192: 131072}
+
+
+class _Access:
+    """`with` this lets one thread at a time use a device, provided that it still works in this process."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+
+    def problem(self) -> str | None:
+        if os.getpid() != self._process:
+            return "the device belongs to the process that this one was forked from"
+        return self._queue.failure
+
+    def __enter__(self) -> None:
+        if problem := self.problem():  # before locking: a fork may have copied the lock while it was held
+            raise VulkanError(problem)
+        self._lock.acquire()
+        if self._queue.failure:
+            self._lock.release()
+            raise VulkanError(self._queue.failure)
+
+    def __exit__(self, *_exception: object) -> None:
+        self._lock.release()
+
+
+class Device:
+    """Operations take effect in the order of the calls, though some only reach the device with a later one."""
+
+    def __init__(self, instance: Instance, adapter: Adapter) -> None:
+        assert adapter.queue_family is not None
+        limits = adapter.limits
+        self.name = adapter.name
+        self.driver = adapter.driver
+        self.is_hardware = adapter.is_hardware
+        self.features = adapter.features
+        self.max_block: int = min(limits.maxComputeWorkGroupSize[0], limits.maxComputeWorkGroupInvocations)
+        self.max_shared_bytes: int = limits.maxComputeSharedMemorySize
+        self.bytes_uploaded = self.bytes_downloaded = self.dispatches = 0
+
+        self._instance = instance
+        self._handle = adapter.create_device()
+        self._allocator = Allocator(instance, adapter, self._handle)
+        self.queue = Queue(self._handle, adapter.queue_family, self._allocator)
+        self.pool = Pool(self._allocator, self.queue.finish)
+        alignment = adapter.import_alignment if "host_import" in self.features else 0
+        self._imports = HostImports(self._allocator, self.queue, alignment)
+        self._transfers = Transfers(self.queue, self._imports)
+        self._pipelines = Pipelines(self._handle, adapter.identity(), limits)
+        self._access = _Access(self.queue)
+
+        self._status = Buffer.covering(self._allocator.on_device(status.SIZE))
+        self._status_copy = ffi.new("char[]", status.SIZE)
+        self._status_is_zero = False
+
+        self._probe_entry = cache.digest(adapter.identity()) + ".probe"
+        remembered = cache.read(self._probe_entry)
+        self.cuts_loops = None if remembered is None else remembered == b"cuts"  # None until `probe` has found out
+
+    @property
+    def usable(self) -> bool:
+        """False once the device is lost or closed, and in a forked child, which must open one of its own."""
+        return self._access.problem() is None
+
+    def allocate(self, size: int) -> Buffer:
+        with self._access:
+            return self.pool.allocate(size)
+
+    def upload(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
+        """Copy host memory as it is now.
+
+        A big range may stay pinned until `forget_host`. Pass `lasting=False` if it could be unmapped before then.
+        """
+        with self._access:
+            done = self._move_imported(buffer, offset, host_address, size, lasting, to_device=True)
+            self._transfers.upload_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
+            self.bytes_uploaded += size
+
+    def download(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
+        """Copy `size` bytes from `offset` in the buffer, and wait for them. `lasting` is as for `upload`."""
+        with self._access:
+            done = self._move_imported(buffer, offset, host_address, size, lasting, to_device=False)
+            self._transfers.download_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
+            self.bytes_downloaded += size
+
+    def _move_imported(
+        self, buffer: Buffer, offset: int, address: int, size: int, lasting: bool, to_device: bool
+    ) -> int:
+        buffer.check_range(self.pool, offset, size)
+        if size < SMALLEST_IMPORTED or not lasting:
+            return 0
+        return self._transfers.move_imported(buffer, offset, address, size, to_device)
+
+    def forget_host(self, address: int, size: int) -> None:
+        """Call this before host memory is unmapped, or new memory at that address would be taken for the old."""
+        if self.usable:
+            with self._access:
+                self._imports.forget(address, size)
+
+    def zero(self, buffer: Buffer, size: int) -> None:
+        with self._access:
+            buffer.check_range(self.pool, 0, size)
+            self._transfers.zero(buffer, size)
+
+    def copy(self, source: Buffer, target: Buffer, size: int) -> None:
+        with self._access:
+            source.check_range(self.pool, 0, size)
+            target.check_range(self.pool, 0, size)
+            self._transfers.copy(source, target, size)
+
+    def lacks(self, spirv: bytes) -> list[str]:
+        """What a module needs and this device does not have."""
+        needs = needs_of(spirv)
+        missing = sorted(needs.features - self.features)
+        if needs.shared_bytes > self.max_shared_bytes:
+            missing.append(f"{needs.shared_bytes} bytes of shared memory")
+        return missing
+
+    def supports(self, spirv: bytes) -> bool:
+        return not self.lacks(spirv)
+
+    def pipeline(self, spirv: bytes) -> Pipeline:
+        """The entry point is `main`, there are no descriptor sets, and specialisation constant 0 is the block size."""
+        spirv = bytes(spirv)
+        with self._access:
+            known = self._pipelines.known
+            if spirv not in known:
+                if missing := self.lacks(spirv):
+                    raise Unsupported(f"{self.name} lacks {', '.join(missing)}")
+                known[spirv] = Pipeline(spirv)
+            return known[spirv]
+
+    def dispatch(
+        self, pipeline: Pipeline, arguments: bytearray, threads: int, block: int, exact_blocks: bool = False
+    ) -> Status:
+        """Run a kernel and wait for it. The first 8 bytes of `arguments` become the address of the status buffer.
+
+        With `exact_blocks`, which kernels with barriers need, a partial last block runs as a smaller workgroup
+        instead of having idle threads.
+        """
+        if threads < 0 or block < 1 or len(arguments) < 8:
+            raise ValueError(
+                f"cannot run {threads} threads in blocks of {block} on {len(arguments)} bytes of arguments"
+            )
+        if block > self.max_block:
+            raise Unsupported(f"{self.name} allows blocks of at most {self.max_block} threads, not {block}")
+        split = threads - threads % block if exact_blocks else threads
+        parts = [part for part in ((0, split, block), (split, threads, threads - split)) if part[0] < part[1]]
+        if not parts:
+            return _CLEAN
+        with self._access:
+            if self._pipelines.known.get(pipeline.spirv) is not pipeline:
+                raise ValueError("the pipeline belongs to another device")
+            for _, _, size in parts:
+                self._pipelines.compile(pipeline, size)
+            placed = self._place(arguments)
+            commands = self.queue.start_kernel()
+            for start, end, size in parts:
+                self._pipelines.record(commands, pipeline, placed.address, start, end, size)
+            placed.free()
+            self.dispatches += 1
+            return self._read_status()
+
+    def _place(self, arguments: bytearray) -> Buffer:
+        """Record the upload of a kernel's arguments, and the clearing of the status if the last kernel left one."""
+        arguments[:8] = self._status.address.to_bytes(8, "little")
+        placed = self.pool.allocate(len(arguments))
+        self._transfers.upload_staged(placed, 0, ffi.from_buffer(arguments), len(arguments))
+        if not self._status_is_zero:
+            self._transfers.zero(self._status, status.HEADER.size)
+        self._status_is_zero = False
+        return placed
+
+    def _read_status(self) -> Status:
+        copy = ffi.buffer(self._status_copy)
+        self._transfers.download_staged(self._status, 0, self._status_copy, status.HEADER.size)
+        inverted_thread, written, cut, _ = header = status.HEADER.unpack_from(copy)
+        self._status_is_zero = not any(header)
+        if not inverted_thread and not written:
+            return Status(None, True) if cut else _CLEAN
+        self._transfers.download_staged(self._status, 0, self._status_copy, status.SIZE)
+        return Status(status.lowest_fault(bytes(copy)), bool(cut))
+
+    def probe(self, spirv: bytes) -> bool:
+        """Whether the driver silently cuts long loops short. Only the first call for each driver runs the kernel."""
+        with self._access:
+            if self.cuts_loops is None:
+                arguments = bytearray(_PROBE_SIZE)
+                for offset, value in _PROBE_ARGUMENTS.items():
+                    arguments[offset : offset + 8] = value.to_bytes(8, "little")
+                self.cuts_loops = self.dispatch(self.pipeline(spirv), arguments, 1, 1).cut
+                self.dispatches -= 1  # it is not the program's, and counts should not depend on the cache
+                cache.write(self._probe_entry, b"cuts" if self.cuts_loops else b"runs")
+            return self.cuts_loops
+
+    def close(self) -> None:
+        """Release everything. A lost or inherited device is only dropped, since calling its driver could hang."""
+        if not self.usable:
+            return
+        with self._access:
+            self.queue.finish()
+            self.queue.failure = "the device is closed"
+            self._pipelines.close()
+            self.queue.close()
+            self._allocator.close()
+            lib.vkDestroyDevice(self._handle, NULL)
+            self._instance.close()
+            api.check(0, "close the device")

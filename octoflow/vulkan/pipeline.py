@@ -1,0 +1,105 @@
+"""Turns SPIR-V into compute pipelines, and records the dispatches that cover a grid."""
+
+from collections.abc import Iterator
+
+from octoflow import cache
+from octoflow.vulkan import api
+from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
+
+_PUSH_BYTES = 24  # three u64: the address of the arguments, the first thread, and the end of the threads
+_CACHE_HEADER_BYTES = 32
+_MOST_THREADS = 1 << 31  # in one vkCmdDispatch, so that a shader may number them in 32 bits before adding `first`
+
+
+def fold_grid(threads: int, block: int, most_x: int, most_y: int) -> Iterator[tuple[int, int, int]]:
+    """The first thread and the numbers of groups along x and y of each dispatch. No group is spare."""
+    done, groups = 0, -(-threads // block)
+    while done < groups:
+        wanted = min(groups - done, _MOST_THREADS // block)
+        x = min(wanted, most_x)
+        y = min(wanted // x, most_y)
+        yield done * block, x, y
+        done += x * y
+
+
+class Pipeline:
+    """A kernel on one device. The driver compiles it once for each block size, when that is first dispatched."""
+
+    def __init__(self, spirv: bytes) -> None:
+        self.spirv = spirv
+        self.by_block: dict[int, CData] = {}
+
+
+class Pipelines:
+    """The pipelines of one device. They share a layout, since kernels reach all their data by address."""
+
+    def __init__(self, device: CData, identity: bytes, limits: CData) -> None:
+        self.known: dict[bytes, Pipeline] = {}
+        self._device = device
+        self._identity = identity
+        self._most_x, self._most_y, _ = limits.maxComputeWorkGroupCount
+        self._push = ffi.new("uint64_t[3]")
+        pushed = struct("VkPushConstantRange", stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=_PUSH_BYTES)
+        info = struct("VkPipelineLayoutCreateInfo", pushConstantRangeCount=1, pPushConstantRanges=pushed)
+        self._layout = api.create("VkPipelineLayout", lib.vkCreatePipelineLayout, device, info)
+
+    def compile(self, pipeline: Pipeline, block: int) -> None:
+        """Each pipeline has a driver cache of its own on disk, so processes have nothing to merge."""
+        if block in pipeline.by_block:
+            return
+        name = cache.digest(self._identity, pipeline.spirv, str(block).encode()) + ".pipeline"
+        saved = cache.read(name) or b""
+        info = struct("VkPipelineCacheCreateInfo", initialDataSize=len(saved), pInitialData=ffi.from_buffer(saved))
+        driver_cache = api.create("VkPipelineCache", lib.vkCreatePipelineCache, self._device, info)
+        try:
+            pipeline.by_block[block] = self._create(pipeline.spirv, block, driver_cache)
+            if not saved and len(data := self._contents(driver_cache)) > _CACHE_HEADER_BYTES:
+                cache.write(name, data)
+        finally:
+            lib.vkDestroyPipelineCache(self._device, driver_cache, NULL)
+
+    def _create(self, spirv: bytes, block: int, driver_cache: CData) -> CData:
+        info = struct("VkShaderModuleCreateInfo", codeSize=len(spirv), pCode=ffi.from_buffer("uint32_t[]", spirv))
+        module = ffi.new("VkShaderModule *")
+        try:
+            api.check(lib.vkCreateShaderModule(self._device, info, NULL, module), "load a SPIR-V module")
+            block_size = struct(
+                "VkSpecializationInfo",
+                mapEntryCount=1,
+                pMapEntries=struct("VkSpecializationMapEntry", constantID=0, size=4),
+                dataSize=4,
+                pData=ffi.new("uint32_t *", block),
+            )
+            stage = struct(
+                "VkPipelineShaderStageCreateInfo",
+                stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
+                module=module[0],
+                pName=ffi.new("char[]", b"main"),
+                pSpecializationInfo=block_size,
+            )
+            info = struct("VkComputePipelineCreateInfo", stage=stage[0], layout=self._layout)
+            return api.create("VkPipeline", lib.vkCreateComputePipelines, self._device, driver_cache, 1, info)
+        finally:
+            lib.vkDestroyShaderModule(self._device, module[0], NULL)
+
+    def _contents(self, driver_cache: CData) -> bytes:
+        size = ffi.new("size_t *")
+        api.check(lib.vkGetPipelineCacheData(self._device, driver_cache, size, NULL), "save a pipeline")
+        data = ffi.new("char[]", size[0])
+        api.check(lib.vkGetPipelineCacheData(self._device, driver_cache, size, data), "save a pipeline")
+        return bytes(ffi.buffer(data, size[0]))
+
+    def record(self, commands: CData, pipeline: Pipeline, arguments: int, start: int, end: int, block: int) -> None:
+        """Record the dispatches for threads `start` up to `end`."""
+        lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.by_block[block])
+        push = self._push
+        for first, x, y in fold_grid(end - start, block, self._most_x, self._most_y):
+            push[0], push[1], push[2] = arguments, start + first, end
+            lib.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSH_BYTES, push)
+            lib.vkCmdDispatch(commands, x, y, 1)
+
+    def close(self) -> None:
+        for pipeline in self.known.values():
+            for handle in pipeline.by_block.values():
+                lib.vkDestroyPipeline(self._device, handle, NULL)
+        lib.vkDestroyPipelineLayout(self._device, self._layout, NULL)

@@ -1,0 +1,72 @@
+"""Moves bytes to, from and within the device. Callers have checked the ranges."""
+
+from octoflow.vulkan.api import CData, ffi, lib
+from octoflow.vulkan.commands import STAGING_SIZE, Batch, Queue
+from octoflow.vulkan.host_imports import HostImports
+from octoflow.vulkan.pool import Buffer
+
+SMALLEST_IMPORTED = 1 << 20  # below this, a wait of its own costs more than a copy through staging
+
+
+class Transfers:
+    def __init__(self, queue: Queue, imports: HostImports) -> None:
+        self._queue = queue
+        self._imports = imports
+
+    def upload_staged(self, buffer: Buffer, offset: int, source: CData, size: int) -> None:
+        """`source` is a `char *`, and is not needed after the call. The last chunk is only recorded."""
+        queue = self._queue
+        for done in range(0, size, STAGING_SIZE):
+            chunk = min(size - done, STAGING_SIZE)
+            batch, staged = queue.start_transfer((buffer.address,), chunk)
+            ffi.memmove(batch.mapped + staged, source + done, chunk)
+            queue.copy(batch.staging, staged, buffer.handle, buffer.offset + offset + done, chunk)
+            if chunk == STAGING_SIZE:
+                queue.submit()
+
+    def download_staged(self, buffer: Buffer, offset: int, target: CData, size: int) -> None:
+        """The device fills one batch's staging area while the host empties the other's."""
+        queue = self._queue
+        previous = None
+        for done in range(0, size, STAGING_SIZE):
+            chunk = min(size - done, STAGING_SIZE)
+            batch, staged = queue.start_transfer((buffer.address,), chunk)
+            queue.copy(buffer.handle, buffer.offset + offset + done, batch.staging, staged, chunk)
+            queue.submit()
+            if previous:
+                self._collect(*previous)
+            previous = (batch, staged, target + done, chunk)
+        if previous:
+            self._collect(*previous)
+
+    def _collect(self, batch: Batch, staged: int, target: CData, size: int) -> None:
+        self._queue.wait(batch)
+        ffi.memmove(target, batch.mapped + staged, size)
+
+    def move_imported(self, buffer: Buffer, offset: int, address: int, size: int, to_device: bool) -> int:
+        """Copy straight between the buffer and host memory for as long as that can be imported. Gives the count."""
+        done = 0
+        while done < size and (imported := self._imports.starting_at(address + done, size - done)):
+            skipped = address + done - imported.address
+            piece = min(size - done, imported.size - skipped)
+            host, device = (imported.buffer, skipped), (buffer.handle, buffer.offset + offset + done)
+            source, target = (host, device) if to_device else (device, host)
+            self._queue.start_transfer((buffer.address,))
+            self._queue.copy(*source, *target, piece)
+            done += piece
+        if done:
+            self._queue.finish()  # the program may change or read its memory as soon as this returns
+        return done
+
+    def zero(self, buffer: Buffer, size: int) -> None:
+        tail = size % 4  # fills come in whole words
+        if size > tail:
+            batch, _ = self._queue.start_transfer((buffer.address,))
+            lib.vkCmdFillBuffer(batch.commands, buffer.handle, buffer.offset, size - tail, 0)
+        if tail:
+            self.upload_staged(buffer, size - tail, ffi.new("char[]", tail), tail)
+
+    def copy(self, source: Buffer, target: Buffer, size: int) -> None:
+        if size and source is not target:
+            self._queue.start_transfer((source.address, target.address))
+            self._queue.copy(source.handle, source.offset, target.handle, target.offset, size)
