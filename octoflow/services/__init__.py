@@ -1,0 +1,99 @@
+"""The host bridge: everything a .flow program asks of Python, under stage 0 and as native code alike.
+
+A service is a function in one of this package's modules. Its annotations say which arguments it accepts, and if its
+first parameter is a Bridge, that is supplied. A module is imported on first use, to keep start-up quick.
+"""
+
+import os
+import time
+from collections.abc import Callable
+
+from bootstrap.errors import FlowFault
+from octoflow.permissions import Permissions
+
+_MODULES = {
+    "clock": "now seconds_since_start sleep timer_start timer_microseconds",
+    "dates": "timestamp format_datetime",
+    "encoding": "base64_encode base64_decode hex_encode hex_decode",
+    "files": "read_file read_lines read_bytes write_file append_file write_bytes file_exists is_file is_dir "
+    "is_symlink file_size file_mtime list_dir walk_dir",
+    "json_text": "json_parse json_quote",
+    "network": "http_request",
+    "paths": "join_path dirname basename file_ext canonicalize_path",
+    "process": "env os_name argc args read_line execute random_seed call_extern gpu_info",
+    "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
+    "saved_data": "save_data load_data",
+    "tables": "read_csv write_csv read_numbers",
+    "text": "to_upper to_lower parse_float parse_int float_text f32_text fixed",
+}
+SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+_TYPE_NAMES = {str: "string", bytes: "[u8]", list: "array", dict: "map", type(None): "none"}
+
+Service = Callable[..., object]
+
+
+class Bridge:
+    """One program's view of the host. `extra` adds services, or replaces the standard ones."""
+
+    def __init__(self, permissions: Permissions, args: list[str], extra: dict[str, Service] | None = None) -> None:
+        self.permissions = permissions
+        self.args = args
+        self.started = self.timer_started = time.perf_counter()
+        self._services = dict(extra or {})
+
+    def call(self, name: str, arguments: list[object]) -> object:
+        """Runs a service. Whatever a program may catch is raised as a FlowFault."""
+        service = self._services.get(name) or self._load(name)
+        return service(*arguments)
+
+    def _load(self, name: str) -> Service:
+        if name not in SERVICES:
+            raise FlowFault(f"the host has no service named {name}")
+        function = getattr(__import__(f"{__name__}.{SERVICES[name]}", fromlist=[name]), name)
+        hints = [hint for parameter, hint in function.__annotations__.items() if parameter != "return"]
+        supplied = [self] if hints[:1] == [Bridge] else []
+        expected = [getattr(hint, "__origin__", hint) for hint in hints[len(supplied) :]]
+
+        def service(*arguments: object) -> object:
+            _check_arguments(name, arguments, expected)
+            try:
+                return function(*supplied, *arguments)
+            except OSError as error:
+                subject = f" {arguments[0]}" if arguments else ""
+                raise FlowFault(f"{name}{subject}: {os.strerror(error.errno) if error.errno else error}") from None
+            except (ValueError, OverflowError) as error:
+                raise FlowFault(f"{name}: {error}") from None
+            except RecursionError:
+                raise FlowFault(f"{name}: the value is nested too deeply") from None
+            except MemoryError:
+                raise FlowFault(f"{name}: out of memory") from None
+
+        self._services[name] = service
+        return service
+
+
+def _check_arguments(name: str, arguments: tuple[object, ...], expected: list[type]) -> None:
+    if len(arguments) != len(expected):
+        raise FlowFault(f"{name}: expected {len(expected)} arguments, got {len(arguments)}")
+    for argument, wanted in zip(arguments, expected, strict=True):
+        if not isinstance(argument, wanted) and not (wanted is float and isinstance(argument, int)):
+            raise FlowFault(f"{name}: expected {type_name(wanted)}, got {type_name(type(argument))}")
+
+
+def type_name(kind: type) -> str:
+    """What the language calls the values that cross the bridge as `kind`."""
+    return _TYPE_NAMES.get(kind, kind.__name__)
+
+
+def strings(values: list[object]) -> list[str]:
+    """The values, once it is sure that each is a string."""
+    for value in values:
+        if not isinstance(value, str):
+            raise ValueError(f"expected string, got {type_name(type(value))}")
+    return [str(value) for value in values]
+
+
+def system_text(text: str) -> str:
+    """A name or argument from the operating system, with any bytes that are not UTF-8 replaced."""
+    return os.fsencode(text).decode(errors="replace")

@@ -1,0 +1,120 @@
+"""Files and folders. Every other service reads and writes through read_bytes and write_bytes."""
+
+import errno
+import os
+import stat
+
+from octoflow.services import Bridge, system_text
+
+
+def read_bytes(bridge: Bridge, path: str) -> bytes:
+    bridge.permissions.require("read", path)
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def read_file(bridge: Bridge, path: str) -> str:
+    try:
+        return read_bytes(bridge, path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_lines(bridge: Bridge, path: str) -> list[str]:
+    # Not splitlines, which also breaks at form feeds and Unicode separators.
+    lines = read_file(bridge, path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def write_bytes(bridge: Bridge, path: str, data: bytes) -> None:
+    bridge.permissions.require("write", path)
+    if _is_replaceable(path):
+        _replace(os.path.realpath(path), data)
+    else:
+        with open(path, "wb") as file:
+            file.write(data)
+
+
+def _is_replaceable(path: str) -> bool:
+    """Whether a new file can take this one's place: not so for devices, pipes and files in read-only folders."""
+    if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")) or not os.path.basename(path):
+        return False
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return True
+    return stat.S_ISREG(mode) and os.access(os.path.dirname(os.path.realpath(path)), os.W_OK)
+
+
+def _replace(target: str, data: bytes) -> None:
+    """Writes beside the target and then renames, so that a failed write leaves the old file whole."""
+    exists = os.path.exists(target)
+    if exists and not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, "")
+    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if exists:
+                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+            file.write(data)
+        os.replace(draft, target)
+    finally:
+        if os.path.lexists(draft):
+            os.remove(draft)
+
+
+def write_file(bridge: Bridge, path: str, text: str) -> None:
+    write_bytes(bridge, path, text.encode())
+
+
+def append_file(bridge: Bridge, path: str, text: str) -> None:
+    bridge.permissions.require("write", path)
+    with open(path, "ab") as file:
+        file.write(text.encode())
+
+
+def file_exists(bridge: Bridge, path: str) -> bool:
+    bridge.permissions.require("read", path)
+    return os.path.exists(path)
+
+
+def is_file(bridge: Bridge, path: str) -> bool:
+    bridge.permissions.require("read", path)
+    return os.path.isfile(path)
+
+
+def is_dir(bridge: Bridge, path: str) -> bool:
+    bridge.permissions.require("read", path)
+    return os.path.isdir(path)
+
+
+def is_symlink(bridge: Bridge, path: str) -> bool:
+    bridge.permissions.require("read", path, follow_link=False)
+    return os.path.islink(path)
+
+
+def file_size(bridge: Bridge, path: str) -> int:
+    bridge.permissions.require("read", path)
+    return os.path.getsize(path)
+
+
+def file_mtime(bridge: Bridge, path: str) -> float:
+    bridge.permissions.require("read", path)
+    return os.path.getmtime(path)
+
+
+def list_dir(bridge: Bridge, path: str) -> list[str]:
+    bridge.permissions.require("read", path)
+    return sorted(map(system_text, os.listdir(path)))
+
+
+def walk_dir(bridge: Bridge, path: str) -> list[str]:
+    """The sorted paths of the files at any depth. Links to folders are not entered, so the walk stays inside."""
+    bridge.permissions.require("read", path)
+    walk = os.walk(path, onerror=_raise)
+    return sorted(system_text(os.path.join(folder, name)) for folder, _, names in walk for name in names)
+
+
+def _raise(error: OSError) -> None:
+    raise error

@@ -1,0 +1,58 @@
+"""The running process and its surroundings."""
+
+import os
+import sys
+
+from bootstrap.errors import FlowFault
+from octoflow.services import Bridge, strings, system_text
+
+
+def env(bridge: Bridge, name: str) -> str:
+    bridge.permissions.require("env", name)
+    return system_text(os.environ.get(name, ""))
+
+
+def os_name() -> str:
+    return {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
+
+
+def argc(bridge: Bridge) -> int:
+    return len(bridge.args)
+
+
+def args(bridge: Bridge, index: int) -> str:
+    return system_text(bridge.args[index]) if 0 <= index < len(bridge.args) else ""
+
+
+def read_line() -> str:
+    """The next line of standard input without its terminator, or "" once the input has ended."""
+    line = sys.stdin.buffer.readline() if sys.stdin else b""
+    return line.decode("utf-8-sig", errors="replace").removesuffix("\n").removesuffix("\r")
+
+
+def execute(bridge: Bridge, command: str, arguments: list[object]) -> list[object]:
+    """Gives [status, standard output, standard error]. A command that cannot start has status -1."""
+    import subprocess
+
+    bridge.permissions.require("exec", command)
+    try:
+        done = subprocess.run([command, *strings(arguments)], stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        return [-1, "", f"cannot run {command}: {error.strerror}"]
+    status = done.returncode if done.returncode >= 0 else 128 - done.returncode  # a signal, as shells report it
+    return [status, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")]
+
+
+def random_seed() -> int:
+    """63 fresh bits, so that the seed fits an int."""
+    return int.from_bytes(os.urandom(8)) >> 1
+
+
+def call_extern(bridge: Bridge, library: str, name: str) -> None:
+    bridge.permissions.require("ffi", library)
+    raise FlowFault(f"cannot call {name} in {library}: extern functions are not supported yet")
+
+
+def gpu_info() -> dict[str, object]:
+    """The answer where there is no device. A host that has one replaces this service."""
+    return {"name": "cpu", "available": False}
