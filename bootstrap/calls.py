@@ -119,7 +119,8 @@ def _call_definition(scope: Scope, node: Node, callee: Definition, positional: l
         return cast(positional[0], program.loader.defined_type(callee))
     bound = _bind(scope, node, callee, positional, named)
     if kind == "foreign":
-        return call_code("host.call_foreign", repr(callee.name), *map(box, bound.values()), result=ANY)
+        library = ascii(callee.attributes["extern"].text)
+        return call_code("host.call_extern", library, repr(callee.name), *map(box, bound.values()), result=ANY)
     types = dict(program.parameter_types(callee))
     for name, value in bound.items():
         if name not in types:

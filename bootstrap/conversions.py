@@ -159,7 +159,7 @@ def common_number_type(values: Value) -> Type:
     if uniform.is_number or uniform.is_sized:
         return uniform
     types = [type_of(sample) for sample in {type(item): item for item in values}.values()]
-    return reduce(promote, types or [FLOAT]) if all(each.is_number for each in types) else ANY
+    return reduce(promote, types or [INT]) if all(each.is_number for each in types) else ANY
 
 
 def literal(items: list[Value]) -> Value:

@@ -22,12 +22,8 @@ def expression(scope: Scope, node: Node) -> Code:
 
 def _marked(scope: Scope, code: Code, node: Node) -> Code:
     result = code.named(scope.unit.mark(code.text, node))
-    result.literal, result.items, result.counter, result.unwrapped = (
-        code.literal,
-        code.items,
-        code.counter,
-        code.unwrapped,
-    )
+    result.literal, result.items = code.literal, code.items
+    result.counter, result.unwrapped = code.counter, code.unwrapped
     return result
 
 
@@ -50,7 +46,10 @@ def _name(scope: Scope, node: Node, qualifier: Node | None = None) -> Code:
         return variable.value if variable.block.is_open else _marked(scope, variable.value, node)
     if definition := scope.module.find("variable", node, qualifier):
         value = scope.program.global_value(definition)
-        return _marked(scope, value, node) if value.text == definition.symbol else value
+        # The top levels of the builtins' modules never run, so their constants must not be read from the namespace.
+        if value.text != definition.symbol and (scope.in_kernel or definition.module.is_library):
+            return value
+        return _marked(scope, value.named(definition.symbol), node)
     if node.text == "none" and not qualifier:
         return NOTHING
     if definition := scope.module.find("member", node, qualifier):
@@ -112,8 +111,14 @@ def _unary(scope: Scope, node: Node) -> Code:
 
 
 def _binary(scope: Scope, node: Node) -> Code:
-    left, right = node.children
-    return operators.binary(node.text, expression(scope, left), expression(scope, right))
+    left, right = [expression(scope, child) for child in node.children]
+    return binary(scope, node, node.text, left, right)
+
+
+def binary(scope: Scope, node: Node, symbol: str, left: Code, right: Code) -> Code:
+    if not operators.applies(symbol, left.type, right.type):
+        scope.complain(node, f"cannot apply {symbol} to {left.type.name} and {right.type.name}")
+    return operators.binary(symbol, left, right)
 
 
 def _conditional(scope: Scope, node: Node) -> Code:

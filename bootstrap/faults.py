@@ -22,7 +22,7 @@ _FIRST_OPENER = 0x10000  # the mark that opens the code of site N is this charac
 _CLOSER = "\x80"
 
 
-def _unmarked(text: str) -> bytes:
+def unmarked(text: str) -> bytes:
     return text.encode("ascii", "ignore")
 
 
@@ -66,7 +66,7 @@ class Faults:
     def compile(self, unit: Unit) -> CodeType:
         name = f"<flow {len(self.units)}>"
         self.units[name] = unit
-        return compile(_unmarked("\n".join(unit.lines)), name, "exec")
+        return compile(unmarked("\n".join(unit.lines)), name, "exec")
 
     def attempt(self, evaluate: Callable[[], Value]) -> Value:
         """The builtin `try`."""
@@ -106,7 +106,7 @@ class Faults:
             return "out of memory"
         *_, (unit, trace) = self._frames(error)
         line, start, stop = _span(trace.tb_frame.f_code, trace.tb_lasti)
-        failed = ast.parse(_unmarked(unit.lines[line - 1])[start:stop], mode="eval").body
+        failed = ast.parse(unmarked(unit.lines[line - 1])[start:stop], mode="eval").body
         if isinstance(failed, ast.Name):
             return f"{failed.id.partition('_')[2]} is read before its let has run"
         if not isinstance(failed, ast.Subscript):

@@ -57,9 +57,11 @@ class Module:
                     known[0].attributes |= attributes
                 else:
                     self.definitions["variable", node.text] = [Definition(self, node, attributes)]
-            elif node.kind in ("fn", "kernel", "struct", "enum", "extern"):
-                for declaration in node.children if node.kind == "extern" else [node]:
-                    self._define(Definition(self, declaration, attributes))
+            elif node.kind in ("fn", "kernel", "struct", "enum"):
+                self._define(Definition(self, node, attributes))
+            elif node.kind == "extern":
+                for function in node.children:
+                    self._define(Definition(self, function, attributes | {"extern": node}))
             attributes = {}
 
     def _define(self, definition: Definition) -> None:

@@ -36,6 +36,7 @@ class Parser:
         self.tokens = tokens
         self.position = 0
         self.token = tokens[0]
+        self.statement_start = 0
         self.in_loop = False
         self.in_lambda = False
 
@@ -61,8 +62,9 @@ class Parser:
         return self.advance()
 
     def unexpected(self, wanted: str) -> SourceError:
-        found = "the end of the file" if self.token.kind == "eof" else f"`{decode(self.token.text)}`"
-        return self.source.error(self.token.start, f"expected {wanted}, found {found}")
+        if self.token.kind == "eof":
+            return self.source.error(self.statement_start, f"expected {wanted} before the end of the file")
+        return self.source.error(self.token.start, f"expected {wanted}, found `{decode(self.token.text)}`")
 
     def listed(self, item: Callable[[], Node], closer: str) -> list[Node]:
         items = []
@@ -95,8 +97,11 @@ class Parser:
 
     def block(self) -> Node:
         block = Node("block", self.token.start)
+        enclosing = self.statement_start
         while (keyword := self.keyword()) not in _BLOCK_ENDS and keyword != "case":
+            self.statement_start = self.token.start
             block.children.append(self.statement(keyword))
+        self.statement_start = enclosing
         return block
 
     def body(self, in_loop: bool) -> Node:

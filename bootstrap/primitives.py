@@ -5,13 +5,14 @@ raw values. The builtins that become Python expressions instead of calls are in 
 """
 
 import math
+import os
 import struct
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn, TypeVar
 
 from bootstrap import arithmetic
 from bootstrap.access import checked, map_key, set_field
-from bootstrap.conversions import convert, mismatch, uniform_type, whole
+from bootstrap.conversions import common_number_type, convert, mismatch, uniform_type, whole
 from bootstrap.errors import FlowExit, FlowFault
 from bootstrap.printing import fixed, show
 from bootstrap.syntax import MAX_AXES
@@ -36,6 +37,7 @@ from bootstrap.types import (
     Value,
     fields_of,
     items_of,
+    promote,
     shape_of,
     type_of,
     with_shape,
@@ -111,6 +113,7 @@ primitive("abs", ANY, result=ANY)(arithmetic.absolute)
 primitive("sqrt", FLOAT, result=FLOAT)(lambda number: math.sqrt(number) if number >= 0 else math.nan)
 primitive("floor", FLOAT, result=FLOAT)(arithmetic.float_floor)
 primitive("ceil", FLOAT, result=FLOAT)(lambda number: -arithmetic.float_floor(-number))
+primitive("random_bits", result=U64)(lambda: int.from_bytes(os.urandom(8)))
 
 
 def _reinterpret(source: str, target: str) -> Callable[[Value], Value]:
@@ -185,10 +188,10 @@ def array_new(count: int, item: Value) -> Value:
 
 @primitive("array_like", ARRAY, INT, result=ARRAY)
 def array_like(values: Value, count: int) -> Value:
-    element = uniform_type(values)
+    element = common_number_type(values)
     if isinstance(values, Packed):
         return array_new(count, element.box(0))
-    return [element.holder(0) if element.is_number else None] * _size(count)
+    return [promote(element, element).holder(0) if element.is_number else None] * _size(count)
 
 
 @primitive("element_type", ARRAY, result=STRING)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from bootstrap import access, arithmetic, conversions, kernels, primitives
 from bootstrap.code import Code, convert, temporary, widen
 from bootstrap.expressions import expression
-from bootstrap.faults import Faults
+from bootstrap.faults import Faults, unmarked
 from bootstrap.host import Host
 from bootstrap.modules import Definition, Loader, Module
 from bootstrap.printing import fixed, show
@@ -107,7 +107,10 @@ class Program:
     # Global variables
 
     def global_value(self, variable: Definition) -> Code:
-        """Code that reads a global. Its type is static if it is set once, or always with the same annotation."""
+        """Code that reads a global. Its type is static if it is set once, or always with the same annotation.
+
+        A constant gives its value instead, with no check that its let has run.
+        """
         if variable not in self._globals:
             self._globals[variable] = None
             inferred = self._infer_global(variable)
@@ -129,7 +132,7 @@ class Program:
         scope = Scope(self, module)
         value = expression(scope, source)
         value = convert(value, declared) if node.annotation else widen(value, scope.inferred(value.type))
-        return value.named(value.text.encode("ascii", "ignore").decode() if is_constant else variable.symbol)
+        return value.named(unmarked(value.text).decode() if is_constant else variable.symbol)
 
     # Functions
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from bootstrap import operators
-from bootstrap.code import NOTHING, Code, box, convert, loaded, temporary, truth
-from bootstrap.expressions import expression, field_owner, index_parts, names_module, parameter_names
+from bootstrap.code import EFFECT, NOTHING, Code, box, convert, loaded, temporary, truth
+from bootstrap.expressions import binary, expression, field_owner, index_parts, names_module, parameter_names
 from bootstrap.modules import Definition
 from bootstrap.scope import Block, Scope
 from bootstrap.syntax import Node, statements_in
@@ -110,7 +110,7 @@ class Body:
         def new_value(read: Callable[[], Code]) -> Code:
             if node.text == "=":
                 return expression(scope, source)
-            return operators.binary(node.text[:-1], read(), expression(scope, source))
+            return binary(scope, node, node.text[:-1], read(), expression(scope, source))
 
         if target.kind == "name" or (target.kind == "field" and names_module(scope, target.children[0])):
             self.assign_variable(node, target, new_value(lambda: expression(scope, target)))
@@ -252,11 +252,14 @@ def _arms(match: Node) -> tuple[list[Node], Node | None]:
 
 def _arm_table(subject: Code, patterns: list[list[Code]]) -> dict[int, int] | None:
     """Which arm each value picks, if the subject is an enum or an integer and all patterns are its constants."""
+    if subject.type.kind not in ("int", "enum"):
+        return None
     table: dict[int, int] = {}
     for number, values in enumerate(patterns):
         for value in values:
             alike = value.type.is_integer if subject.type.is_integer else value.type is subject.type
-            if not (alike and value.text.isdigit() and value.low == value.high and value.high <= INT.high):
+            is_constant = value.low == value.high and EFFECT not in value.text
+            if not (alike and is_constant and subject.type.low <= value.low <= subject.type.high):
                 return None
             table.setdefault(value.low, number)
     return table
