@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import random
+import re
 import struct
 import subprocess
 import sys
@@ -19,9 +20,8 @@ from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, api, li
 from octoflow.vulkan.commands import STAGING_SIZE
 
 MIB = 1 << 20
-DRIVERS = {"system": os.pathsep.join(glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json"))}
-if "OCTOFLOW_TEST_NEW_ICD" in os.environ:
-    DRIVERS["new"] = os.environ["OCTOFLOW_TEST_NEW_ICD"]
+SYSTEM_ICD = os.pathsep.join(glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json"))
+NEW_ICD = os.environ.get("OCTOFLOW_TEST_NEW_ICD")
 
 # Arguments are u64: the status, then %a and %b. The body runs for each %index below the end.
 KERNEL = """
@@ -168,13 +168,13 @@ OpBranch %head
 """
 
 
-@pytest.fixture(scope="module", autouse=True, params=DRIVERS)
-def driver(request, tmp_path_factory):
+@pytest.fixture(scope="module", autouse=True)
+def driver(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VK_ICD_FILENAMES", DRIVERS[request.param])
+        patch.setenv("VK_ICD_FILENAMES", os.environ.get("OCTOFLOW_TEST_ICD", SYSTEM_ICD))
         patch.setenv("OCTOFLOW_VALIDATE", "1")
         patch.setenv("OCTOFLOW_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield request.param
+        yield
 
 
 @pytest.fixture
@@ -487,3 +487,12 @@ print(os.wait()[1])
 check_adding(inherited, 10, 8)
 """
     assert run_python(code) == "0\n"
+
+
+if NEW_ICD:
+
+    def test_all_of_this_on_the_newer_lavapipe():
+        """In a process of its own, since the two drivers need different versions of the same libraries."""
+        code = f"import pytest; pytest.main(['-q', '-p', 'no:cacheprovider', {__file__!r}])"
+        report = run_python(code, OCTOFLOW_TEST_ICD=NEW_ICD, OCTOFLOW_TEST_NEW_ICD="")
+        assert re.match(r"\d+ passed in", report.splitlines()[-1]), report
