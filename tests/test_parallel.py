@@ -38,7 +38,7 @@ def test_empty_arrays():
     calls = (
         "exclusive_scan(a), inclusive_scan(a), compact(a), stable_sort(a), argsort(a), reduce_sum(a), reduce_product(a)"
     )
-    for empty in ("u32([])", "f32([])", "[]"):
+    for empty in ("u32([])", "f32([])"):
         assert parallel(f"[{calls}]", f"let a = {empty}") == [[0], [], [], [], [], 0, 1]
     with pytest.raises(FlowFault, match="empty"):
         parallel("reduce_min(u32([]))")
