@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import reduce
 
 from bootstrap import calls, operators
-from bootstrap.code import EFFECT, NOTHING, Code, array_of, as_argument, box, constant, shown, truth, widen
+from bootstrap.code import EFFECT, NOTHING, Code, array_of, as_argument, box, constant, once, shown, truth, widen
 from bootstrap.modules import Definition
 from bootstrap.scope import Scope, Variable
 from bootstrap.syntax import Node
 from bootstrap.types import ANY, ARRAY, BOOL, FLOAT, FUNCTION, INT, MAP, STRING, U64
 
+_LONGEST_NESTED_CHAIN = 16
+
 
 def expression(scope: Scope, node: Node) -> Code:
-    if node.kind in _LEAVES:
-        return _LEAVES[node.kind](scope, node)
+    if node.kind in _SELF_MARKING:
+        return _SELF_MARKING[node.kind](scope, node)
     code = _COMPOUNDS[node.kind](scope, node)
-    if not code.is_simple():
-        code = _marked(scope, code, node)
-    return code
+    return code if code.is_simple() else _marked(scope, code, node)
 
 
 def _marked(scope: Scope, code: Code, node: Node) -> Code:
@@ -111,8 +111,19 @@ def _unary(scope: Scope, node: Node) -> Code:
 
 
 def _binary(scope: Scope, node: Node) -> Code:
-    left, right = [expression(scope, child) for child in node.children]
-    return binary(scope, node, node.text, left, right)
+    """A long chain such as `a + b + ...` goes through temporaries, since Python limits how deep brackets nest."""
+    chain = []
+    while node.kind == "binary":
+        chain.append(node)
+        node = node.children[0]
+    value, steps = expression(scope, node), []
+    for count, link in enumerate(reversed(chain), 1):
+        if count % _LONGEST_NESTED_CHAIN == 0:
+            first, later = once(value)
+            steps.append(first)
+            value = value.named(later)
+        value = _marked(scope, binary(scope, link, link.text, value, expression(scope, link.children[1])), link)
+    return value.named(f"({', '.join(steps)}, {value.text})[-1]") if steps else value
 
 
 def binary(scope: Scope, node: Node, symbol: str, left: Code, right: Code) -> Code:
@@ -168,12 +179,12 @@ def _lambda(scope: Scope, node: Node) -> Code:
     outer = scope.variables, scope.promotes
     own = {name: Variable(Code(f"v_{name}", ANY), None, None, scope.blocks) for name in names}
     scope.variables, scope.promotes = scope.variables | own, False
-    scope.captures.append({})
+    scope.captures.append(set())
     result = box(expression(scope, body))
     mentioned = scope.captures.pop()
     scope.variables, scope.promotes = outer
     # A default argument is evaluated where the lambda is made, which is capture by value.
-    captured = [name for name, variable in mentioned.items() if scope.variables.get(name) is variable]
+    captured = [name for name, variable in scope.variables.items() if variable in mentioned]
     header = ", ".join([f"v_{name}" for name in names] + [f"v_{name}=v_{name}" for name in captured])
     return Code(f"{EFFECT}Function({{{len(names)}: lambda {header}: {result}}})", FUNCTION)
 
@@ -192,7 +203,9 @@ def _call(scope: Scope, node: Node) -> Code:
     return calls.call(scope, node, positional, named)
 
 
-_LEAVES: dict[str, Callable[[Scope, Node], Code]] = {
+# These mark their own code with its place, where it can fail.
+_SELF_MARKING: dict[str, Callable[[Scope, Node], Code]] = {
+    "binary": _binary,
     "name": _name,
     "int": _number,
     "float": _number,
@@ -204,7 +217,6 @@ _COMPOUNDS: dict[str, Callable[[Scope, Node], Code]] = {
     "field": _field,
     "index": lambda scope, node: operators.get_item(*index_parts(scope, node)),
     "unary": _unary,
-    "binary": _binary,
     "conditional": _conditional,
     "array": _array,
     "map": _map,

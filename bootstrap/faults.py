@@ -118,7 +118,7 @@ class Faults:
 def _last_value(expression: ast.expr, frame: FrameType) -> Value:
     """What a part of a subscript just gave. A part with effects left its value in a temporary."""
     if isinstance(expression, ast.NamedExpr):
-        expression = expression.target
-    elif isinstance(expression, ast.IfExp) and getattr(expression.orelse, "value", None) == PAST_ANY_END:
+        return frame.f_locals[expression.target.id]
+    if isinstance(expression, ast.IfExp) and getattr(expression.orelse, "value", None) == PAST_ANY_END:
         expression = expression.body
     return eval(compile(ast.Expression(expression), "<index>", "eval"), frame.f_globals, dict(frame.f_locals))

@@ -96,17 +96,20 @@ class Module:
         ]
         return [each for each in found if each.module is self or "private" not in each.attributes]
 
+    def _nearest(self, levels: list[list[Module]], key: tuple[str, str]) -> list[Definition]:
+        return next(filter(None, (self._visible(level, key) for level in levels)), [])
+
     def find(self, namespace: str, node: Node, qualifier: Node | None = None) -> Definition | None:
         """What the name in `node` means here, or in the module that `qualifier` names."""
         key = (namespace, node.text)
         if qualifier:
             if not (modules := self.modules_named(qualifier.text)):
                 raise self.error(qualifier, f"unknown module {qualifier.text}")
-            found = self._visible(modules, key)
+            found = self._visible(modules, key) or self._nearest(modules[0].levels, key)
         elif key in self._found:
             found = self._found[key]
         else:
-            found = self._found[key] = next(filter(None, (self._visible(level, key) for level in self.levels)), [])
+            found = self._found[key] = self._nearest(self.levels, key)
         if len(found) > 1:
             places = " and ".join("{}:{}".format(*each.module.source.locate(each.node.start)) for each in found)
             raise self.error(node, f"{node.text} is ambiguous: it is defined at {places}")

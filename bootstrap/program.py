@@ -29,6 +29,15 @@ def deeper_stack(frames: int) -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
+@contextmanager
+def _translating(module: Module, node: Node) -> Iterator[None]:
+    with deeper_stack(_TRANSLATION_FRAMES):
+        try:
+            yield
+        except (SyntaxError, MemoryError, RecursionError) as error:  # Python limits the nesting of what it compiles
+            raise module.error(node, f"this code is nested too deeply for stage 0 ({error})") from None
+
+
 class Instance:
     """A function or kernel, translated for particular parameter types."""
 
@@ -91,18 +100,15 @@ class Program:
         if symbol not in self._top_levels:
             self._top_levels.add(symbol)
             scope = Scope(self, module)
-            Body(scope, ANY).translate(symbol, [], module.tree, module.tree)
-            self._define(scope, module.tree)
+            with _translating(module, module.tree):
+                Body(scope, ANY).translate(symbol, [], module.tree, module.tree)
+                self._define(scope)
         return symbol
 
-    def _define(self, scope: Scope, node: Node) -> None:
+    def _define(self, scope: Scope) -> None:
         if scope.complaint:
             raise scope.complaint
-        try:
-            code = self.faults.compile(scope.unit)
-        except (SyntaxError, MemoryError, RecursionError) as error:  # Python limits the nesting of what it compiles
-            raise scope.module.error(node, f"this code is nested too deeply for stage 0 ({error})") from None
-        exec(code, self.namespace)
+        exec(self.faults.compile(scope.unit), self.namespace)
 
     # Global variables
 
@@ -184,22 +190,21 @@ class Program:
     def _translate(self, instance: Instance) -> None:
         if instance.is_started:
             return
-        with deeper_stack(_TRANSLATION_FRAMES):
+        node = instance.definition.node
+        with _translating(instance.definition.module, node):
             instance.is_started = True
-            node = instance.definition.node
             scope = self._scope_of(instance)
             parameters = list(zip(instance.definition.parameters, instance.types, strict=True))
             while True:
-                result = instance.result
-                Body(scope, result, node.kind == "kernel").translate(
-                    instance.symbol, parameters, node.children[-1], node
-                )
+                result = instance.result  # it changes during a pass that finds the function calling itself
+                body = Body(scope, result, is_kernel=node.kind == "kernel")
+                body.translate(instance.symbol, parameters, node.children[-1], node)
                 if not scope.is_stale and result is instance.result:
                     break
                 scope.start_pass()
             instance.result = result or scope.types.get(RESULT, NONE)
             instance.waits = scope.waits
-            self._define(scope, node)
+            self._define(scope)
 
     def _scope_of(self, instance: Instance) -> Scope:
         definition = instance.definition

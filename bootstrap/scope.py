@@ -60,7 +60,7 @@ class Scope:
         self.unit = Unit(self.module)
         self.variables: dict[str, Variable] = {}
         self.blocks = [Block(is_loop=False)]
-        self.captures: list[dict[str, Variable]] = []  # for each lambda being translated, the locals it mentions
+        self.captures: list[set[Variable]] = []  # for each lambda being translated, the locals it mentions
         self.is_stale = False
         self.waits = False  # whether it reaches a barrier, which makes it a generator
         self.complaint: SourceError | None = None
@@ -128,7 +128,7 @@ class Scope:
                     if block.is_loop:
                         block.carried.add(name)
             for captured in self.captures:
-                captured.setdefault(name, variable)
+                captured.add(variable)
         return variable
 
     def _merge(self, name: str) -> None:
