@@ -123,7 +123,7 @@ ADD = f"""{ELEMENT}
 """
 # a[index] = the size of the workgroup
 BLOCK_SIZES = f"{ELEMENT}OpStore %element %block Aligned 4"
-# Threads from a upwards fail, at site 2 with code 1, x = b and y = -index.
+# Threads from a upwards fail, at site 2 via 1024 with code 1, x = b and y = -index.
 FAIL = f"""
 %fails = OpUGreaterThanEqual %bool %index %a
 OpSelectionMerge %reported None
@@ -143,6 +143,9 @@ OpBranchConditional %fails %report %reported
 OpStore %who %thread Aligned 4
 OpStore %site %two Aligned 4
 OpStore %code %one Aligned 4
+{pointer("via", "%code_at", "%n4")}
+%call = OpUConvert %u32 %n1024
+OpStore %via %call Aligned 4
 OpStore %first_value %b Aligned 8
 OpStore %second_value %negated Aligned 8
 OpBranch %reported
@@ -381,9 +384,9 @@ def test_small_transfers_share_the_dispatchs_submission(device):
 
 
 def test_the_lowest_fault_is_reported_and_then_cleared(device):
-    assert run(device, FAIL, 4321, -5, 5000) == ((4321, 2, 1, -5, -4321), False)
+    assert run(device, FAIL, 4321, -5, 5000) == ((4321, 2, 1, 1024, -5, -4321), False)
     assert run(device, FAIL, 9000, 0, 5000) == (None, False)
-    assert run(device, FAIL, 0, 6, 1).fault == (0, 2, 1, 6, 0)
+    assert run(device, FAIL, 0, 6, 1).fault == (0, 2, 1, 1024, 6, 0)
     assert run(device, FAIL, 3, 0, 100_000).fault.thread == 3
 
 

@@ -42,6 +42,6 @@ def test_size_classes_fit_and_big_ones_waste_little():
 
 
 def test_stale_records_in_the_ring_are_ignored():
-    ring = status.RECORD.pack(9, 1, 1, 0, 0) + status.RECORD.pack(5, 2, 3, -4, 6)
-    assert status.lowest_fault(status.HEADER.pack(0xFFFFFFFF - 5, 2, 0, 0) + ring) == (5, 2, 3, -4, 6)
-    assert status.lowest_fault(status.HEADER.pack(0xFFFFFFFF - 5, 1, 0, 0) + ring) == (5, 0, 0, 0, 0)
+    ring = status.RECORD.pack(9, 1, 1, 0, 0, 0) + status.RECORD.pack(5, 2, 3, 8, -4, 6)
+    assert status.lowest_fault(status.HEADER.pack(0xFFFFFFFF - 5, 2, 0, 0) + ring) == (5, 2, 3, 8, -4, 6)
+    assert status.lowest_fault(status.HEADER.pack(0xFFFFFFFF - 5, 1, 0, 0) + ring) == (5, 0, 0, 0, 0, 0)

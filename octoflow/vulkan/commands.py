@@ -5,6 +5,7 @@ the device works on the other. The structs on this path are made once and reused
 """
 
 import time
+from collections.abc import Callable
 
 from octoflow.vulkan import api
 from octoflow.vulkan.allocation import Allocation, Allocator
@@ -44,6 +45,7 @@ class Queue:
     def __init__(self, device: CData, family: int, allocator: Allocator) -> None:
         self.timeout = DEFAULT_TIMEOUT_SECONDS
         self.failure: str | None = None
+        self.abandon: Callable[[], bool] | None = None  # asked during long waits
         self.submissions = 0
         self._device = device
         handle = ffi.new("VkQueue *")
@@ -130,6 +132,8 @@ class Queue:
             return
         deadline = time.monotonic() + self.timeout
         while (result := lib.vkWaitForFences(self._device, 1, batch.fences, True, _WAIT_NANOSECONDS)) == vk.VK_TIMEOUT:
+            if self.abandon and self.abandon():
+                raise self._fail("a kernel on the device was interrupted")
             if time.monotonic() > deadline:
                 raise self._fail(f"the device did not finish within {self.timeout:g} seconds")
         try:

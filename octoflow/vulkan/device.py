@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 from octoflow import cache
 from octoflow.vulkan import api, status
@@ -158,12 +159,21 @@ class Device:
             return known[spirv]
 
     def dispatch(
-        self, pipeline: Pipeline, arguments: bytearray, threads: int, block: int, exact_blocks: bool = False
+        self,
+        pipeline: Pipeline,
+        arguments: bytearray,
+        threads: int,
+        block: int,
+        exact_blocks: bool = False,
+        *,
+        first: int = 0,
+        abandon: Callable[[], bool] | None = None,
     ) -> Status:
         """Run a kernel and wait for it. The first 8 bytes of `arguments` become the address of the status buffer.
 
         With `exact_blocks`, which kernels with barriers need, a partial last block runs as a smaller workgroup
-        instead of having idle threads.
+        instead of having idle threads. Threads below `first` are left out. If `abandon` turns true during a long
+        wait, the device is given up.
         """
         if threads < 0 or block < 1 or len(arguments) < 8:
             raise ValueError(
@@ -172,7 +182,7 @@ class Device:
         if block > self.max_block:
             raise Unsupported(f"{self.name} allows blocks of at most {self.max_block} threads, not {block}")
         split = threads - threads % block if exact_blocks else threads
-        parts = [part for part in ((0, split, block), (split, threads, threads - split)) if part[0] < part[1]]
+        parts = [part for part in ((first, split, block), (split, threads, threads - split)) if part[0] < part[1]]
         if not parts:
             return _CLEAN
         with self._access:
@@ -186,7 +196,11 @@ class Device:
                 self._pipelines.record(commands, pipeline, placed.address, start, end, size)
             placed.free()
             self.dispatches += 1
-            return self._read_status()
+            self.queue.abandon = abandon
+            try:
+                return self._read_status()
+            finally:
+                self.queue.abandon = None
 
     def _place(self, arguments: bytearray) -> Buffer:
         """Record the upload of a kernel's arguments, and the clearing of the status if the last kernel left one."""

@@ -1,5 +1,6 @@
-"""Reads from a SPIR-V module's declarations what it asks of a device."""
+"""Reads from a SPIR-V module's declarations what it asks of a device, and the source that it carries."""
 
+from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ _MAGIC = 0x07230203
 _NEWEST_VERSION = 0x00010500  # what Vulkan 1.2 takes
 _HEADER_WORDS = 5
 
+_OP_SOURCE_CONTINUED, _OP_SOURCE = 2, 3
 _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _OP_CAPABILITY = 15, 16, 17
 _OP_TYPE_BOOL, _OP_TYPE_INT, _OP_TYPE_FLOAT, _OP_TYPE_VECTOR = 20, 21, 22, 23
 _OP_TYPE_ARRAY, _OP_TYPE_STRUCT, _OP_TYPE_POINTER = 28, 30, 32
@@ -106,3 +108,14 @@ def needs_of(spirv: bytes) -> Needs:
     except (IndexError, TypeError):
         pass
     raise VulkanError("the bytes are not a whole SPIR-V module")
+
+
+def source_of(spirv: bytes) -> bytes:
+    """The text in OpSource, if any."""
+    needs_of(spirv)
+    pieces = []
+    for opcode, operands in _declarations(memoryview(spirv).cast("I")):
+        if opcode in (_OP_SOURCE, _OP_SOURCE_CONTINUED):
+            text = operands[3:] if opcode == _OP_SOURCE else operands  # after the language, its version and the file
+            pieces.append(array("I", text).tobytes().partition(b"\0")[0])
+    return b"".join(pieces)

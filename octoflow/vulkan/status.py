@@ -8,7 +8,7 @@ from struct import Struct
 from typing import NamedTuple
 
 HEADER = Struct("<4I")
-RECORD = Struct("<3I4x2q")  # thread, site, code, x, y
+RECORD = Struct("<4I2q")  # thread, site, code, via, x, y
 RING_RECORDS = 1024
 SIZE = HEADER.size + RING_RECORDS * RECORD.size
 
@@ -17,6 +17,7 @@ class Fault(NamedTuple):
     thread: int
     site: int
     code: int
+    via: int
     x: int
     y: int
 
@@ -36,4 +37,4 @@ def lowest_fault(status: bytes) -> Fault:
         record = Fault(*RECORD.unpack_from(status, HEADER.size + number % RING_RECORDS * RECORD.size))
         if record.thread == thread:
             return record
-    return Fault(thread, 0, 0, 0, 0)
+    return Fault(thread, 0, 0, 0, 0, 0)

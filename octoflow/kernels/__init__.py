@@ -1,0 +1,41 @@
+"""The host's part in running kernels: helper threads, placement, and arrays on a Vulkan device.
+
+Nothing but this file and the options is loaded until a program launches a kernel, and Vulkan only once a launch
+goes to a device.
+"""
+
+from __future__ import annotations
+
+from octoflow.kernels.options import Counters, KernelOptions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from octoflow.compiler import Compiler
+    from octoflow.kernels.launcher import Launcher
+    from octoflow.machine import Machine
+
+__all__ = ["Counters", "KernelOptions", "attach"]
+
+_REQUESTS = range(100, 110)  # the ASK_ numbers of layout.py
+
+
+def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None = None) -> None:
+    """Let a machine's programs launch kernels and compile new ones."""
+    made: list[Launcher] = []
+
+    def launcher() -> Launcher:
+        if not made:
+            from octoflow.kernels.launcher import Launcher
+
+            made.append(Launcher(machine, options, compiler))
+            machine.requests.update(made[0].requests())
+        return made[0]
+
+    def on_first_use(request: int) -> Callable[[int, int, int], int]:
+        return lambda a, b, c: launcher().requests()[request](a, b, c)
+
+    machine.requests.update({request: on_first_use(request) for request in _REQUESTS})
+    machine.services["gpu_info"] = lambda: launcher().gpu_info()
+    machine.services["octo_compile"] = lambda source: launcher().code.module_for(source)

@@ -1,0 +1,200 @@
+"""Answers the requests of stdlib/runtime/job.flow for one machine."""
+
+from __future__ import annotations
+
+import os
+import time
+from _thread import RLock
+
+from bootstrap.errors import FlowFault
+from octoflow.kernels import layout
+from octoflow.kernels.code import Code
+from octoflow.kernels.job import Job, Words
+from octoflow.kernels.placement import Placement
+from octoflow.kernels.workers import Workers, usable_cores
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from octoflow.compiler import Compiler
+    from octoflow.kernels.offload import Offload
+    from octoflow.kernels.options import KernelOptions
+    from octoflow.machine import Machine
+
+    Handler = Callable[[int, int, int], int]
+
+_launchers: set[Launcher] = set()
+
+
+class Launcher:
+    def __init__(self, machine: Machine, options: KernelOptions, compiler: Compiler | None) -> None:
+        cores = options.threads or usable_cores()
+        self.code = Code(machine, compiler)
+        self._options = options
+        self._words = Words(machine.memory)
+        self._placement = placement = Placement(options, cores)
+        self._workers = Workers(cores, machine, self._words, lambda: placement.may_move)
+        self._offload: Offload | None = None
+        self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
+        self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
+        self._explained: set[str] = set()
+        machine.after_run.append(self._settle)
+        machine.on_close.append(self._close)
+        _launchers.add(self)
+
+    def requests(self) -> dict[int, Handler]:
+        return {
+            layout.ASK_CONFIGURE: self._configure,
+            layout.ASK_PLACE: self._place,
+            layout.ASK_WATCH: self._watch,
+            layout.ASK_RALLY: self._rally,
+            layout.ASK_JOIN: self._join,
+            layout.ASK_DOWNLOAD: self._download,
+            layout.ASK_ELEMENT: self._fetch_element,
+            layout.ASK_RELEASE: self._release,
+            layout.ASK_SPECIALISE: self._specialise,
+            layout.ASK_PIPELINE: self._load_pipeline,
+        }
+
+    def gpu_info(self) -> dict[str, object]:
+        offload = None if self._options.device == "cpu" else self._open()
+        return {"name": offload.device.name if offload else "cpu", "available": offload is not None}
+
+    # The CPU
+
+    def _configure(self, *_unused: int) -> int:
+        self._words[layout.JOB_WORKERS] = self._workers.count
+        self._words[layout.JOB_ASKS_ALWAYS] = self._options.forces_device or self._options.explain is not None
+        return 0
+
+    def _watch(self, *_unused: int) -> int:
+        self._workers.watch()
+        return 0
+
+    def _rally(self, wanted: int, *_unused: int) -> int:
+        self._workers.rally(wanted)
+        return 0
+
+    def _join(self, *_unused: int) -> int:
+        if failure := self._workers.join():
+            raise failure
+        if self._on_cpu and self._on_cpu[0].serial + 1 == self._words[layout.JOB_SERIAL]:
+            job, started = self._on_cpu
+            self._placement.ran_on_cpu(job, job.first, job.threads, time.perf_counter() - started)
+        return 0
+
+    def _settle(self) -> None:
+        """A run that was stopped may have left its job open, with helpers at work."""
+        self._words[layout.JOB_GATE] = 0
+        self._words[layout.JOB_PAUSE] = self._words[layout.JOB_SERIAL]
+        self._workers.join()
+
+    # The device
+
+    def _place(self, first: int, *_unused: int) -> int:
+        job = Job(self._words, first)
+        if first:
+            self._placement.ran_on_cpu(job, 0, first, time.perf_counter() - self._workers.slow_since)
+        wants_device, reason = self._placement.decide(job)
+        if wants_device:
+            offload = self._open()
+            if offload is None:
+                reason = "there is no GPU"
+            elif refusal := self._try_device(offload, job):
+                self._options.counters.fallbacks += 1
+                reason = refusal
+            else:
+                self._explain(job, offload.device.name, reason)
+                return 1
+        self._explain(job, "the CPU", reason)
+        self._on_cpu = job, time.perf_counter()
+        return 0
+
+    def _open(self) -> Offload | None:
+        if self._offload is None and self._placement.has_hardware:
+            from octoflow.kernels.offload import Offload, shared_device
+
+            device = shared_device(self._options.device)
+            self._placement.is_open = self._placement.has_hardware = device is not None
+            self._offload = Offload(device, self._words, self._options, self.code) if device else None
+        return self._offload
+
+    def _try_device(self, offload: Offload, job: Job) -> str | None:
+        started = time.perf_counter()
+        with self._device_lock:
+            refusal = offload.run(job)
+        if refusal is None:
+            self._placement.ran_on_device(job, time.perf_counter() - started)
+        return refusal
+
+    def _explain(self, job: Job, where: str, reason: str) -> None:
+        if self._options.explain is None:
+            return
+        decision = f"runs on {where}: {reason}"
+        if (seen := f"{job.number} {decision}") not in self._explained:
+            self._explained.add(seen)
+            threads = f"threads {job.first} to {job.threads}" if job.first else f"{job.threads} threads"
+            self._options.explain(f"kernel {job.name} ({threads}) {decision}")
+
+    def _download(self, array: int, *_unused: int) -> int:
+        assert self._offload is not None
+        with self._device_lock:
+            self._offload.residence.download(array)
+        return 0
+
+    def _fetch_element(self, array: int, offset: int, size: int) -> int:
+        assert self._offload is not None
+        with self._device_lock:
+            return self._offload.residence.fetch_element(array, offset, size)
+
+    def _release(self, array: int, *_unused: int) -> int:
+        assert self._offload is not None
+        with self._device_lock:
+            self._offload.residence.release(array)
+        return 0
+
+    # The compiler
+
+    def _specialise(self, address: int, count: int, _unused: int) -> int:
+        node, missing, *types = self._words.run(address, count)
+        return self.code.specialise(node, missing, types)
+
+    def _load_pipeline(self, address: int, size: int, _unused: int) -> int:
+        return self.code.load_pipeline(bytes(self._words.bytes[address : address + size]))
+
+    # The process
+
+    def before_fork(self) -> None:
+        """The child cannot use the parent's device, so it must find every array on the host."""
+        with self._device_lock:
+            if self._offload is not None:
+                try:
+                    self._offload.residence.download_all()
+                except FlowFault:  # the device is lost, as the parent will find out
+                    pass
+
+    def after_fork_in_child(self) -> None:
+        self._device_lock = RLock()
+        self._workers.forget_threads()
+        if self._offload is not None and self._offload.residence.abandon():
+            self._offload = None
+            self._placement.is_open = False
+
+    def _close(self) -> None:
+        _launchers.discard(self)
+        self._workers.close()
+        if self._offload is not None:
+            self._offload.residence.close()
+
+
+def _on_each(action: Callable[[Launcher], None]) -> Callable[[], None]:
+    def apply() -> None:
+        for launcher in list(_launchers):
+            action(launcher)
+
+    return apply
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_on_each(Launcher.before_fork), after_in_child=_on_each(Launcher.after_fork_in_child))

@@ -1,0 +1,45 @@
+"""What a caller can choose about kernels, and what it learns afterwards."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Counters:
+    """The work given to Vulkan devices. A fallback is a launch that was meant for one and ran on the CPU."""
+
+    def __init__(self) -> None:
+        self.dispatches = 0
+        self.compiler_dispatches = 0
+        self.fallbacks = 0
+        self.bytes_uploaded = 0
+        self.bytes_downloaded = 0
+
+    def as_dict(self) -> dict[str, int]:
+        return dict(vars(self))
+
+
+class KernelOptions:
+    """`device` is auto, cpu, gpu or a device's number. `explain` takes a line for each new placement."""
+
+    def __init__(
+        self,
+        device: str | int = "auto",
+        gpu_memory: int | None = None,
+        explain: Callable[[str], object] | None = None,
+        threads: int | None = None,
+        counters: Counters | None = None,
+        for_compiler: bool = False,
+    ) -> None:
+        self.device = device
+        self.gpu_memory = gpu_memory
+        self.explain = explain
+        self.threads = threads
+        self.counters = counters or Counters()
+        self.for_compiler = for_compiler
+
+    @property
+    def forces_device(self) -> bool:
+        return self.device not in ("auto", "cpu")

@@ -1,0 +1,118 @@
+"""Decides whether a launch runs on the CPU or on a device.
+
+Under `auto` it compares estimates, which measured times replace as they come in. Opening a device and compiling for it
+are paid once, so they are put off until staying on the CPU has cost as much: a short program never loads Vulkan, and
+a long one loses at most that much again.
+"""
+
+from __future__ import annotations
+
+from octoflow.kernels import layout
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from octoflow.kernels.job import Job
+    from octoflow.kernels.options import KernelOptions
+
+# Rough guesses, for a discrete card.
+_OPEN_SECONDS = 0.4
+_COMPILE_SECONDS = 0.2
+_COMPILE_COMPILER_SECONDS = 3.0
+_DISPATCH_SECONDS = 0.0002
+_BYTES_PER_SECOND = 8e9
+_CORE_SECONDS_PER_WORK = 1e-9
+_DEVICE_THREADS_PER_CORE = 40  # together they do the work of one CPU core
+_DEVICE_THREADS = 20_000  # that run at once
+
+
+class _History:
+    """What is known of one kernel. Rates are seconds for each unit of a job's work."""
+
+    def __init__(self) -> None:
+        self.launches = 0
+        self.forgone = 0.0
+        self.cpu_rate: float | None = None
+        self.device_rate: float | None = None
+        self.is_compiled = False
+
+
+class Placement:
+    def __init__(self, options: KernelOptions, cores: int) -> None:
+        self.is_open = False
+        self.has_hardware = True  # until a look shows otherwise
+        self._options = options
+        self._cores = cores
+        self._histories: dict[int, _History] = {}
+        self._forgone = 0.0
+
+    @property
+    def may_move(self) -> bool:
+        """Whether a launch that turns out to be slow could be better off on a device."""
+        return self._options.device == "auto" and self.has_hardware
+
+    def _history(self, job: Job) -> _History:
+        if job.number not in self._histories:
+            self._histories[job.number] = _History()
+        return self._histories[job.number]
+
+    def decide(self, job: Job) -> tuple[bool, str]:
+        """Whether the job should go to a device, and why."""
+        if self._options.device == "cpu":
+            return False, "the CPU was asked for"
+        if job.flags & layout.KERNEL_ON_CPU:
+            return False, "it is marked for the CPU"
+        if self._options.forces_device:
+            return True, "a device was asked for"
+        if not self.has_hardware:
+            return False, "there is no GPU"
+        if job.flags & layout.KERNEL_ON_GPU:
+            return True, "it is marked for the GPU"
+        if job.flags & layout.KERNEL_PRINTS:
+            return False, "it prints"
+        return self._weigh(job, self._history(job))
+
+    def _weigh(self, job: Job, history: _History) -> tuple[bool, str]:
+        history.launches += 1
+        saving = self._cpu_seconds(job, history) - self._device_seconds(job, history)
+        if saving <= 0:
+            return False, "a GPU would be no quicker"
+        history.forgone += saving
+        self._forgone += saving
+        compiling = _COMPILE_COMPILER_SECONDS if self._options.for_compiler else _COMPILE_SECONDS
+        if not history.is_compiled and history.forgone < compiling:
+            return False, "compiling it for a GPU would take longer than it saves"
+        if not self.is_open and self._forgone < _OPEN_SECONDS + compiling:
+            return False, "starting a GPU would take longer than it saves"
+        return True, "it should be quicker there"
+
+    def _computing_seconds(self, job: Job, history: _History) -> float:
+        rate = _CORE_SECONDS_PER_WORK / self._cores if history.cpu_rate is None else history.cpu_rate
+        return rate * _work_of(job, job.first, job.threads)
+
+    def _cpu_seconds(self, job: Job, history: _History) -> float:
+        downloads = job.bytes_placed(layout.PLACE_STALE, True)
+        return self._computing_seconds(job, history) + downloads / _BYTES_PER_SECOND
+
+    def _device_seconds(self, job: Job, history: _History) -> float:
+        if history.device_rate is not None:
+            return _DISPATCH_SECONDS + history.device_rate * _work_of(job, job.first, job.threads)
+        threads = job.threads - job.first
+        core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
+        computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
+        moved = job.bytes_placed(layout.PLACE_COPIED | layout.UNFILLED, False)
+        moved += sum(job.sizes[array] for array in job.written)
+        # Arrays stay on the device, so a kernel that is called again and again may move them only once.
+        return _DISPATCH_SECONDS + computing + moved / _BYTES_PER_SECOND / history.launches
+
+    def ran_on_cpu(self, job: Job, first: int, stop: int, seconds: float) -> None:
+        self._history(job).cpu_rate = seconds / _work_of(job, first, stop)
+
+    def ran_on_device(self, job: Job, seconds: float) -> None:
+        history = self._history(job)
+        if history.is_compiled:  # the first run's time is mostly the driver's compiler
+            history.device_rate = max(seconds - _DISPATCH_SECONDS, 0) / _work_of(job, job.first, job.threads)
+        history.is_compiled = True
+
+
+def _work_of(job: Job, first: int, stop: int) -> float:
+    return job.work * (stop - first) / job.threads
