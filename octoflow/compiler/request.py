@@ -1,0 +1,91 @@
+"""What can be asked of the compiler, and what comes back. selfhost/driver/request.flow is the other side."""
+
+from __future__ import annotations
+
+from octoflow.compiler.sources import checked_source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from octoflow.compiler.unit import Unit
+
+# In the order of the enums Aim and Emit.
+AIMS = ("runtime", "run", "check", "kernel")
+EMITS = ("tokens", "syntax", "ast", "names", "check", "lowered", "ir", "wasm", "spirv")
+
+
+class Placement:
+    """Where a unit will live. selfhost/check/goal.flow explains the fields."""
+
+    def __init__(self, number: int, static_base: int, late_base: int, table_base: int) -> None:
+        self.number = number
+        self.static_base = static_base
+        self.late_base = late_base
+        self.table_base = table_base
+
+    def __repr__(self) -> str:
+        return f"Placement({self.number}, {self.static_base}, {self.late_base}, {self.table_base})"
+
+
+class Request:
+    """One compilation of the file at `path`, or of `text` under that name.
+
+    `emit` names the last pass to run; "tokens", "syntax" and "ast" look at that one file alone. `kernel`,
+    `argument_types` and `missing` are as in a Goal, and a `kernel` of 0 is the file's last. `pinned` holds files to
+    use in place of those on disk, with None for one that is absent.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        text: str | None = None,
+        include: Iterable[str] = (),
+        aim: str = "run",
+        emit: str = "wasm",
+        placement: Placement | None = None,
+        kernel: int = 0,
+        argument_types: Iterable[int] = (),
+        missing: int = 0,
+        optimise: bool = True,
+        verify: bool = False,
+        carry_source: bool = False,
+        pinned: dict[str, bytes | None] | None = None,
+    ) -> None:
+        if aim not in AIMS or emit not in EMITS:
+            raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
+        self.path = path
+        self.include = tuple(include)
+        self.aim = aim
+        self.emit = emit
+        self.placement = placement
+        self.kernel = kernel
+        self.argument_types = tuple(argument_types)
+        self.missing = missing
+        self.optimise = optimise
+        self.verify = verify
+        self.carry_source = carry_source
+        self.pinned = dict(pinned or {})
+        if text is not None:
+            self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
+
+    def changed(self, **fields: Any) -> Request:
+        return Request(**vars(self) | fields)
+
+    def identity(self) -> list[bytes]:
+        """Everything in the request, for the key of a cache entry."""
+        fields = vars(self) | {"pinned": [(path, text is None) for path, text in self.pinned.items()]}
+        return [ascii(fields).encode(), *(text or b"" for text in self.pinned.values())]
+
+
+class Reply:
+    """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass."""
+
+    def __init__(
+        self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float], unit: Unit | None
+    ) -> None:
+        self.output = output
+        self.spirv = spirv
+        self.phases = phases
+        self.unit = unit

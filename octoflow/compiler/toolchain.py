@@ -1,0 +1,168 @@
+"""The native compiler and its runtime: cached, shipped with a wheel, rebuilt by the last good compiler, or bootstrapped.
+
+However it was made, the pair is what it compiles its own source to.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+import time
+
+from octoflow import cache
+from octoflow.compiler import servers
+from octoflow.compiler.compiler import COMPILER_REQUEST, RUNTIME_REQUEST, Compiler
+from octoflow.compiler.errors import CompileError, InternalError
+from octoflow.compiler.exchange import Exchange
+from octoflow.compiler.fingerprint import fingerprint, store
+from octoflow.compiler.unit import Unit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from octoflow.compiler.request import Request
+
+PREBUILT = os.path.join(os.path.dirname(__file__), "prebuilt.bin")
+
+_LAST_GOOD = "last-good-toolchain"
+# An edit to code generation takes two rebuilds to reach the compiler's own code, and a third to show that it has.
+_MOST_REBUILDS = 3
+_REBUILD_SECONDS = 60.0  # an old compiler that disagrees with the new runtime may never finish
+
+_make_spirv = Compiler("cpu").make_spirv
+_loaded: list[Toolchain] = []
+
+
+class Toolchain:
+    def __init__(self, runtime: Unit, compiler: Unit) -> None:
+        self.runtime = runtime
+        self.compiler = compiler
+
+    @classmethod
+    def from_bytes(cls, runtime: bytes, compiler: bytes) -> Toolchain:
+        return cls(
+            Unit.from_bytes(runtime, RUNTIME_REQUEST, _make_spirv),
+            Unit.from_bytes(compiler, COMPILER_REQUEST, _make_spirv),
+        )
+
+    def start(self, device: str) -> servers.Server:
+        return servers.Resident(self.runtime, self.compiler, device)
+
+    def next_stage(self) -> Toolchain:
+        """What this compiler makes of the present source."""
+        server = servers.Resident(self.runtime, self.compiler, "cpu", _REBUILD_SECONDS)
+        try:
+            return Toolchain(_build(server, RUNTIME_REQUEST), _build(server, COMPILER_REQUEST))
+        finally:
+            server.close()
+
+    def has_same_code(self, other: Toolchain) -> bool:
+        return self.runtime.wasm == other.runtime.wasm and self.compiler.wasm == other.compiler.wasm
+
+
+def toolchain() -> Toolchain:
+    """The toolchain for the present source. Of several processes that lack it, one builds it and the rest wait."""
+    if not _loaded:
+        found = _cached(fingerprint())
+        if not found:
+            with cache.lock(f"{fingerprint()}.toolchain"):
+                found = _cached(fingerprint()) or _keep(_prebuilt() or _rebuilt() or _bootstrapped())
+        _loaded.append(found)
+    return _loaded[0]
+
+
+def bootstrap(on_lap: Callable[[str], None] | None = None) -> tuple[Unit, Unit]:
+    """Stage 1: the runtime and the compiler, as stage 0 compiles them. A second process takes the runtime."""
+    import subprocess
+
+    packages = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    script = f"import sys; sys.path.insert(0, {packages!r}); from {__package__} import Compiler as C; C(stage0=True).runtime()"
+    quiet = subprocess.DEVNULL  # if it fails, the work is done again here and the failure reported
+    with subprocess.Popen([sys.executable, "-c", script], stdin=quiet, stdout=quiet, stderr=quiet) as helper:
+        try:
+            compiler = _build(servers.Interpreted(), COMPILER_REQUEST, on_lap)
+        except BaseException:
+            helper.kill()
+            raise
+    return Compiler(stage0=True).runtime(), compiler
+
+
+def write_prebuilt(path: str | os.PathLike[str]) -> None:
+    """Writes the file that a wheel carries as `PREBUILT`."""
+    built = toolchain()
+    with open(path, "wb") as file:
+        marshal.dump((fingerprint(), built.runtime.to_bytes(), built.compiler.to_bytes()), file, 4)
+
+
+def _build(server: servers.Server, request: Request, on_lap: Callable[[str], None] | None = None) -> Unit:
+    exchange = Exchange(request, on_lap)
+    server.serve(exchange)
+    unit = exchange.reply(_make_spirv).unit
+    assert unit
+    return unit
+
+
+def _tell(message: str) -> None:
+    print(f"octoflow: {message}", file=sys.stderr, flush=True)
+
+
+def _cached(name: str) -> Toolchain | None:
+    runtime, compiler = cache.read(f"{name}.runtime"), cache.read(f"{name}.compiler")
+    return Toolchain.from_bytes(runtime, compiler) if runtime and compiler else None
+
+
+def _keep(built: Toolchain) -> Toolchain:
+    store(f"{fingerprint()}.compiler", built.compiler.to_bytes())
+    store(f"{fingerprint()}.runtime", built.runtime.to_bytes())
+    return built
+
+
+def _proven(built: Toolchain) -> Toolchain:
+    store(_LAST_GOOD, fingerprint().encode())
+    return built
+
+
+def _prebuilt() -> Toolchain | None:
+    try:
+        with open(PREBUILT, "rb") as file:
+            made_from, runtime, compiler = marshal.load(file)
+    except FileNotFoundError:
+        return None
+    return _proven(Toolchain.from_bytes(runtime, compiler)) if made_from == fingerprint() else None
+
+
+def _rebuilt() -> Toolchain | None:
+    from octoflow.engine import EngineError
+
+    last_good = cache.read(_LAST_GOOD)
+    stage = _cached(last_good.decode()) if last_good else None
+    if not stage:
+        return None
+    _tell("the compiler's source has changed; rebuilding it")
+    try:
+        for _ in range(_MOST_REBUILDS):
+            previous, stage = stage, stage.next_stage()
+            if stage.has_same_code(previous):
+                return _proven(stage)
+        _tell("the rebuilt compiler does not reproduce itself")
+    except (CompileError, EngineError) as error:
+        _tell(f"the last good compiler cannot rebuild it:\n{error}")
+    return None
+
+
+def _bootstrapped() -> Toolchain:
+    started = time.perf_counter()
+
+    def show_progress(step: str) -> None:
+        if step not in ("read", "lex"):  # which end once for each wave of imports
+            _tell(f"{time.perf_counter() - started:5.1f} s  {step}")
+
+    _tell("building the compiler from source; this takes about a minute, once")
+    first = _keep(Toolchain(*bootstrap(show_progress)))
+    second = first.next_stage()
+    if not second.has_same_code(first):
+        raise InternalError(f"{COMPILER_REQUEST.path}:1:1: error[internal]: stage 1 and stage 2 of the compiler differ")
+    show_progress("done: the compiler reproduces itself")
+    return _proven(second)

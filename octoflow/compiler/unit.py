@@ -1,0 +1,100 @@
+"""A compiled unit: its Wasm, where it lives in memory, and the way back from a site to the source."""
+
+from __future__ import annotations
+
+import marshal
+import os
+
+from octoflow import cache
+from octoflow.compiler.request import Placement, Request
+from octoflow.compiler.sources import HOME, line_and_column, read_source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from octoflow.engine import Module
+
+    SpirvMaker = Callable[[Request], dict[int, bytes]]
+
+_STATIC_ALIGNMENT = 64
+_MARSHAL_VERSION = 4  # which every supported Python reads
+
+
+class Unit:
+    """`request` makes this unit again, whatever has happened to its files since.
+
+    `entries` holds (kernel, function number), and `files` (path, is_library, first site).
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        wasm: bytes,
+        layout: dict[str, int],
+        entries: list[tuple[str, int]],
+        files: list[tuple[str, bool, int]],
+        make_spirv: SpirvMaker,
+    ) -> None:
+        assert request.placement
+        self.request = request
+        self.main_path = request.path
+        self.wasm = wasm
+        self.entries = entries
+        self.number = request.placement.number
+        self.table_base = request.placement.table_base
+        self.slots = layout["slots"]
+        self.static_base = layout["static_base"]
+        self.static_stop = layout["static_stop"]
+        self.globals_start = layout["globals_start"]
+        self.globals_stop = layout["globals_stop"]
+        self.descriptor = layout["descriptor"]
+        self._layout = layout
+        self._files = files
+        self._make_spirv = make_spirv
+        self._module: Module | None = None
+        self._spirv: dict[int, bytes] | None = None
+        self._texts = {path: text for path, text in request.pinned.items() if text is not None}
+
+    def module(self) -> Module:
+        if self._module is None:
+            self._module = cache.native_module(cache.digest(self.wasm), lambda: self.wasm)
+        return self._module
+
+    def spirv(self, function: int) -> bytes:
+        """The module of one kernel entry. The first call makes them all."""
+        if self._spirv is None:
+            self._spirv = self._make_spirv(self.request)
+        return self._spirv[function]
+
+    def following(self) -> Placement:
+        """The place straight after this unit."""
+        static_base = -(-self.static_stop // _STATIC_ALIGNMENT) * _STATIC_ALIGNMENT
+        return Placement(self.number + 1, static_base, 0, self.table_base + self.slots)
+
+    def _file_at(self, site: int) -> tuple[str, bool, bytes, int]:
+        path, is_library, start = next((file for file in reversed(self._files) if file[2] <= site), self._files[0])
+        if path not in self._texts:
+            self._texts[path] = read_source(path)
+        return path, is_library, self._texts[path], min(max(site - start, 0), len(self._texts[path]))
+
+    def locate(self, site: int) -> tuple[str, int, int, bool]:
+        """The path, line and column of a site, and whether it lies in the library."""
+        path, is_library, text, offset = self._file_at(site)
+        return path, *line_and_column(text, offset), is_library
+
+    def source_line(self, site: int) -> str:
+        _, _, text, offset = self._file_at(site)
+        return text[text.rfind(b"\n", 0, offset) + 1 :].partition(b"\n")[0].decode().rstrip("\r")
+
+    def to_bytes(self) -> bytes:
+        """Paths within the toolchain are kept relative, so that any copy of it can use the unit."""
+        pinned, home = self.request.pinned, os.path.join(HOME, "")
+        files = [(path if path in pinned else path.removeprefix(home), *rest) for path, *rest in self._files]
+        return marshal.dumps((self.wasm, self._layout, self.entries, files, pinned), _MARSHAL_VERSION)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
+        wasm, layout, entries, stored, pinned = marshal.loads(data)
+        files = [(path if path in pinned else os.path.join(HOME, path), *rest) for path, *rest in stored]
+        return cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
