@@ -1,0 +1,187 @@
+"""The Wasm emitter's conventions, on hand-written IR."""
+
+import numpy as np
+import pytest
+from wasm_harness import CONSTANTS, ENUMS, STATIC_BASE, emit
+
+from octoflow.engine import Linker, Memory, Trap, compile_module
+
+MAX, MIN = 2**63 - 1, -(2**63)
+STACK, WORKER, ARGUMENTS, DATA, SAVED, SHARED = (n << 17 for n in range(1, 7))
+
+# Both tell the host of their `sp`, so that it can look at the stack as a collector would.
+RUNTIME = """
+Host fail_check Void RAW EXPORTED
+  f = Param.I32 #0; x = Param #1; y = Param #2; top = StackTop; wide = Convert f; r = CallHost top wide x y; Throw
+Host poll Void RAW EXPORTED
+  top = StackTop; r = CallHost top 0 0 0; Return
+Host call_entry I64 RAW EXPORTED
+  slot = Param #0; w = Param #1; first = Param #2; stop = Param #3; r = CallSlot slot w first stop; Return r
+"""
+
+HOST = """
+Host triangle I64 EXPORTED slot=1
+  n = Param #0; Set.I64 0 #0; Set.I64 0 #1
+  Loop
+    i0 = Get #1; done = LessEqual.Bool n i0; If done; Break; End
+    i = AddChecked i0 1; Set.I64 i #1; low = And i 1; odd = Equal.Bool low 1; If odd; Continue; End
+    Once; big = Less.Bool 6 i; If big; Set.I64 i #1; Break; End; t = Get #0; u = Add t i; Set.I64 u #0; End
+  End
+  r = Get #0; Return r
+Host add I64 EXPORTED
+  a = Param #0; b = Param #1; r = AddChecked a b @7; Return r
+Host subtract I64 EXPORTED
+  a = Param #0; b = Param #1; r = SubtractChecked a b; Return r
+Host multiply I64 EXPORTED
+  a = Param #0; b = Param #1; r = MultiplyChecked a b; Return r
+Host steps I64 EXPORTED
+  a = Param #0; b = AddChecked -2 a; c = SubtractChecked b -5; d = MultiplyChecked c -1; Return d
+Host index I64 EXPORTED
+  i = Param #0; Bounds i 3 @11/22; r = Load.I32 65536 i #Heap,1,1; w = ConvertUnsigned r; Return w
+Host attempt I64 EXPORTED
+  i = Param #0
+  Try; small = Less.Bool i 100; Check small i #Shift @5; r = Call i #index @33; Set.I64 r #0; Catch; Set.I64 -1 #0; End
+  v = Get #0; Return v
+Host collects Void
+  Poll @40; Return
+Host roots I64 EXPORTED
+  dead = Param.Ref #0; value = Param.Ref #1; held = Param.Ref #2; Set.Ref held #0
+  Store 4096 _ dead #Heap,8,0; Poll @41; Call #collects @42/43
+  v = Get.Ref #0; r = Add value v; Return r
+Host numbers I64 EXPORTED
+  n = Param #0; x = Convert.F64 n; y = Multiply.F64 x -2.5; z = Convert.F32 y; f = Floor.F32 z; i = Convert.I32 f
+  w = Convert i; less = Less.Bool w 0; r = Select less w 99; Return r
+"""
+
+KERNELS = """
+Device item I64
+  i = Param #0; address = Argument #96; length = Argument #104; Bounds i length @9; r = Load address i #Heap,8,0; Return r
+Entry reverse Void slot=1 locals=1
+  t = Thread; last = Argument #112; i = Subtract last t; v = Call i #item; Store _ _ v #Local,8,0
+  w = Load _ _ #Local,8,0; out = Argument #120; Store out t w #Heap,8,0; Return
+Entry extremes Void slot=2
+  t = Thread; address = Argument #96; v = Load address t #Heap,8,0; out = Argument #120
+  a = Atomic out 0 v #Heap,8,0,Min; b = Atomic out 1 v #Heap,8,0,Max; c = Atomic out 2 v #Heap,8,0,MaxUnsigned
+  d = Atomic out 3 v #Heap,8,0,Add; e = Atomic out 4 v 0 #Heap,8,0,CompareExchange; Return
+Entry scan Void WAITS slot=3 locals=1
+  t = Thread; place = And t 7; v = Call t #item; Store _ place v #Shared,8,0; Store _ _ t #Local,8,0; Set.I64 1 #0
+  Loop
+    step = Get #0; done = LessEqual.Bool 8 step; If done; Break; End
+    Barrier
+    reaches = LessEqual.Bool step place
+    If reaches
+      from = Subtract place step; left = Load _ from #Shared,8,0; Barrier
+      own = Load _ place #Shared,8,0; sum = Add own left; Store _ place sum #Shared,8,0
+    Else
+      Barrier
+    End
+    doubled = Add step step; Set.I64 doubled #0
+  End
+  total = Load _ place #Shared,8,0; out = Argument #120; at = Load _ _ #Local,8,0; Store out at total #Heap,8,0; Return
+"""
+IMPORTS = "Import fail_check Void RAW; f = Param.I32 #0; x = Param #1; y = Param #2; Import poll Void RAW"
+
+
+class Machine:
+    def __init__(self, *modules):
+        self.memory = Memory(16)
+        self.words = np.frombuffer(self.memory.view[: self.memory.size()], np.int64)
+        self.words[CONSTANTS["STACK_LIMIT"] // 8] = WORKER
+        self.reports = []
+        self.linker = Linker(self.memory, self.report)
+        self.runtime, *_ = [self.linker.instantiate(module) for module in modules]
+        self.runtime.function("load")()
+
+    def report(self, top, *numbers):
+        trace, at = [], top // 8
+        while word := int(self.words[at - 1]):
+            trace.append(word & 0xFFFFFFFF)
+            at -= word >> 32 & 0xFFFFFF
+        self.reports.append((numbers, trace, set(self.words[STACK // 8 : top // 8].tolist())))
+        return 0
+
+    def call(self, name, *arguments):
+        return self.runtime.function(name)(STACK, *arguments)
+
+    def put(self, address, *words):
+        self.words[address // 8 :][: len(words)] = words
+
+    def launch(self, slot, values, threads, last=0):
+        """Runs an entry, and gives its status and its output."""
+        self.put(DATA, *values)
+        self.put(ARGUMENTS + CONSTANTS["ARGUMENT_BLOCK_SIZE"], 8)
+        self.put(ARGUMENTS + 96, DATA, len(values), last, DATA + 4096)
+        self.put(WORKER, ARGUMENTS, 0, 0, SHARED, SAVED)
+        return self.call("call_entry", slot, WORKER, 0, threads), self.words[DATA // 8 + 512 :][:threads].tolist()
+
+    def fault(self):
+        """The failing thread, then the words at THREAD_FAULT."""
+        words = self.words[WORKER // 8 :]
+        return [words[CONSTANTS["THREAD_ID"] // 8], *words[CONSTANTS["THREAD_FAULT"] // 8 :][:5]]
+
+
+@pytest.fixture(scope="module")
+def modules():
+    return compile_module(emit(RUNTIME + HOST, statics=b"abcd")), compile_module(emit(IMPORTS + KERNELS, number=1))
+
+
+@pytest.fixture
+def machine(modules):
+    return Machine(*modules)
+
+
+def test_regions_conversions_and_statics(machine):
+    assert machine.call("triangle", 20) == 2 + 4 + 6
+    assert [machine.call("numbers", n) for n in (3, -3)] == [-8, 99]
+    assert machine.call("index", 2) == ord("d")
+    assert machine.memory.view[STATIC_BASE : STATIC_BASE + 4] == b"abcd"
+
+
+def test_checked_arithmetic_fails_exactly_on_overflow(machine):
+    edges = [0, 1, -1, 2, -2, 2**31, 2**32, -(2**32), MAX, MAX - 2, MAX - 3, MIN, MIN + 1, MIN + 2]
+    cases = [("steps", (a,), [a - 2, a + 3, -a - 3]) for a in edges]
+    for a in edges:
+        for b in edges:
+            cases += [("add", (a, b), [a + b]), ("subtract", (a, b), [a - b]), ("multiply", (a, b), [a * b])]
+    for name, arguments, results in cases:
+        if all(MIN <= result <= MAX for result in results):
+            assert machine.call(name, *arguments) == results[-1]
+        else:
+            with pytest.raises(Trap):
+                machine.call(name, *arguments)
+            assert machine.reports.pop()[0][0] == ENUMS["Fault"].index("Overflow")
+
+
+def test_a_failed_check_is_caught_and_leaves_a_trace(machine):
+    assert [machine.call("attempt", i) for i in (0, 5, 200)] == [ord("b"), -1, -1]
+    assert [report[:2] for report in machine.reports] == [
+        ((ENUMS["Fault"].index("Bounds"), 5, 3), [11, 22, 33]),
+        ((ENUMS["Fault"].index("Shift"), 200, 0), [5]),
+    ]
+
+
+def test_only_live_refs_reach_the_frame(machine):
+    assert machine.call("roots", 1001, 1002, 1003) == 2005
+    assert machine.reports == []
+    machine.put(CONSTANTS["STACK_LIMIT"], 0)
+    machine.call("roots", 2001, 2002, 2003)
+    assert [trace for _, trace, _ in machine.reports] == [[41], [40, 42, 43]]
+    assert all(seen & {2001, 2002, 2003} == {2002, 2003} for _, _, seen in machine.reports)
+
+
+def test_an_entry_runs_its_threads_up_to_the_first_fault(machine):
+    assert machine.launch(1, [5, 6, 7], 3, last=2) == (0, [7, 6, 5])
+    assert machine.launch(1, [1, 2, 3], 9, last=1)[0] == 1
+    assert machine.fault() == [2, ENUMS["Fault"].index("Bounds"), -1, 3, 9, 0]
+
+
+def test_atomics(machine):
+    assert machine.launch(2, [4, -9, 30, -2, 1], 5) == (0, [-9, 30, -2, 24, 4])
+
+
+def test_threads_take_turns_at_barriers(machine):
+    values = [n * n for n in range(21)]
+    assert machine.launch(3, values, 21) == (0, [sum(values[n & ~7 : n + 1]) for n in range(21)])
+    assert 8 * machine.call("call_entry", 3, 0, 0, 0) < SHARED - SAVED
+    assert machine.launch(3, values[:11], 21)[0] == 1
+    assert machine.fault()[:4] == [11, ENUMS["Fault"].index("Bounds"), 11, 11]

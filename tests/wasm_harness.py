@@ -1,0 +1,127 @@
+"""Hand-written IR, emitted as Wasm by the compiler under stage 0.
+
+A function starts with `Role name Result [FLAG | slot=N | locals=N]...`, and `;` or a new line parts its instructions:
+`[name =] Op[.Kind] operand... [#aux] [@site[/via]]`. An operand is a name, `_` for none, or a constant such as `7`
+(I64), `7:I32` or `1.5`. `aux` is a number, a function, a Hint, a Fault, or `Memory,bytes,offset[,Update]`.
+"""
+
+import re
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stdlib_harness import evaluate
+
+ROOT = Path(__file__).parent.parent
+SOURCE = (ROOT / "selfhost/ir/ir.flow").read_text() + (ROOT / "stdlib/abi.flow").read_text()
+ENUMS = {
+    name: re.findall(r"\w+", members)
+    for name, members in re.findall(r"enum (\w+)\((.*?)\)", re.sub("//.*", "", SOURCE), re.DOTALL)
+}
+CONSTANTS = {name: int(value, 0) for name, value in re.findall(r"let (\w+)(?:: \w+)? = (\d\w*)", SOURCE)}
+STATIC_BASE = 65536
+
+SETUP = f"""
+use "{ROOT}/selfhost/ir/ir"
+use "{ROOT}/selfhost/ir/verify"
+use "{ROOT}/selfhost/wasm/emit"
+fn column(rows, n) -> [u32]  return u32(map_each(rows, fn(row) row[n] end))  end
+let ops = array_new(0, Op.Nop)
+let kinds = array_new(0, Kind.Void)
+let aux = array_new(0, u64(0))
+for row in code
+  push(ops, Op(row[0]))  push(kinds, Kind(row[1]))  push(aux, u64(row[5]) << 32 | u64(row[6]))
+end
+let roles = array_new(0, Role.Host)
+let results = array_new(0, Kind.Void)
+for row in heads
+  push(roles, Role(row[2]))  push(results, Kind(row[4]))
+end
+let unit = Unit(
+  Code(ops, kinds, column(code, 2), column(code, 3), column(code, 4), aux, column(code, 7), column(code, 8)),
+  Functions(
+    column(heads, 0), column(heads, 1), roles, column(heads, 3), results, column(heads, 5), column(heads, 6),
+    column(heads, 7), column(heads, 8), column(heads, 9), column(heads, 9),
+  ),
+  names, statics, {STATIC_BASE}, number, 0, 1,
+)
+"""
+
+
+@dataclass
+class _Function:
+    head: list[str]
+    lines: list[str] = field(default_factory=list)
+
+
+def _constant(text):
+    number, _, kind = text.partition(":")
+    if re.fullmatch(r"-?\d+", number):
+        return kind or "I64", int(number) % (1 << (32 if kind in ("I32", "Bool") else 64))
+    return kind or "F64", int.from_bytes(struct.pack("<f" if kind == "F32" else "<d", float(number)), "little")
+
+
+def _aux(text, names):
+    if "," in text:
+        memory, width, offset, *update = text.split(",")
+        combined = ENUMS["Update"].index(update[0]) if update else 0
+        return int(offset) | int(width) << 32 | ENUMS["Memory"].index(memory) << 40 | combined << 48
+    found = [members.index(text) for members in (names, ENUMS["Hint"], ENUMS["Fault"]) if text in members]
+    return found[0] if found else int(text)
+
+
+def _assemble(lines, names):
+    rows, values = [[0] * 9], {"_": 0}
+
+    def add(op, kind, operands=(), aux=0, site=0, via=0):
+        a, b, c = [*operands, 0, 0, 0][:3]
+        rows.append([ENUMS["Op"].index(op), ENUMS["Kind"].index(kind), a, b, c, *divmod(aux, 1 << 32), site, via])
+        return len(rows) - 1
+
+    def operand(word):
+        if word in values:
+            return values[word]
+        kind, bits = _constant(word)
+        return add("Const", kind, aux=bits)
+
+    for line in lines:
+        name, _, rest = line.rpartition("=")
+        first, *words = rest.split()
+        op, _, kind = first.partition(".")
+        aux = sum(_aux(word[1:], names) for word in words if word[0] == "#")
+        place = [int(part) for word in words if word[0] == "@" for part in word[1:].split("/")]
+        operands = [operand(word) for word in words if word[0] not in "#@"]
+        if op in ("Call", "CallSlot", "CallHost") or (op == "Atomic" and len(operands) == 4):
+            kept = {"CallSlot": 1, "Atomic": 3}.get(op, 0)
+            for passed in operands[kept:]:
+                add("Pass", "Void", [passed])
+            operands = operands[:kept]
+        values[name.strip()] = add(op, kind or ("I64" if name else "Void"), operands, aux, *place)
+    return rows
+
+
+def emit(text, number=0, statics=b""):
+    """The module for a unit whose first two functions are `fail_check` and `poll`."""
+    functions = []
+    for line in filter(None, map(str.strip, re.split("[;\n]", text))):
+        if line.split()[0] in ENUMS["Role"]:
+            functions.append(_Function(line.split()))
+        else:
+            functions[-1].lines.append(line)
+    names, code, heads = [function.head[1] for function in functions], [], []
+    for function in functions:
+        role, _, result, *options = function.head
+        settings = {key: int(value) for key, _, value in (option.partition("=") for option in options) if value}
+        rows = _assemble(function.lines, names)
+        ops = [ENUMS["Op"][row[0]] for row in rows]
+        variables = max((row[6] + 1 for row, op in zip(rows, ops, strict=True) if op == "Set"), default=0)
+        flags = sum(CONSTANTS[option] for option in options if "=" not in option)
+        heads.append(
+            [len(code), len(rows), ENUMS["Role"].index(role), flags, ENUMS["Kind"].index(result), ops.count("Param")]
+            + [variables, settings.get("slot", 0), settings.get("locals", 0), 64 * (role == "Entry")]
+        )
+        code += rows
+    given = {"code": code, "heads": heads, "names": names, "statics": statics, "number": number}
+    problems, wasm = evaluate("[verify_ir(unit), emit_wasm(unit)]", setup=SETUP, **given)
+    assert problems == []
+    return wasm
