@@ -1,0 +1,3 @@
+"""The host library: the Wasm engine, Vulkan, the cache, permissions and services."""
+
+__version__ = "0.1.0"

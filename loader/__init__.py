@@ -1,0 +1,1 @@
+"""The command line: `python -m loader`, also installed as `octoflow`."""

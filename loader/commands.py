@@ -1,0 +1,165 @@
+"""The subcommands. Each gives an exit status, or raises what cli.py explains."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from loader.options import HELP, Options, UsageError
+from octoflow import __version__, run
+from octoflow.compiler import CompileError, Compiler, Request
+from octoflow.kernels import KernelOptions
+from octoflow.services import Bridge
+
+
+class TimedOut(KeyboardInterrupt):
+    """Stops a program just as Ctrl-C does."""
+
+
+def _write(data: bytes, descriptor: int = 1) -> None:
+    """Unbuffered, so that output keeps its order with errors, and nothing is left to fail at exit."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # whoever shares the pipe made it non-blocking
+            import select
+
+            select.select([], [descriptor], [])
+
+
+def complain(message: str) -> None:
+    try:
+        _write(f"{message}\n".encode(errors="replace"), 2)
+    except OSError:  # there is nowhere left to say so
+        return
+
+
+def _save(path: str, data: bytes) -> None:
+    try:
+        with open(path, "wb") as file:
+            file.write(data)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+class _Job:
+    """The compiler and the kernel options of one command. Leaving it reports their statistics, after errors too."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.compiler = Compiler(options.compile_on, stage0=options.bootstrap)
+        self.kernels = KernelOptions(options.device, options.gpu_memory, complain if options.explain else None)
+
+    def request(self, path: str, aim: str = "run", emit: str = "wasm") -> Request:
+        options = self.options
+        include, optimise = tuple(options.include), not options.no_optimise
+        return Request(path, include=include, aim=aim, emit=emit, optimise=optimise, verify=options.verify)
+
+    def __enter__(self) -> _Job:
+        if self.options.stats:
+            _save(self.options.stats, b"")  # so that a bad path is refused before a long run
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        if self.options.time_passes:
+            lines = [f"{name:<12}{seconds * 1000:10.2f} ms" for name, seconds in self.compiler.phases.items()]
+            complain("\n".join(lines) or "no pass of the compiler ran")
+        if self.options.stats:
+            import json
+
+            _save(self.options.stats, f"{json.dumps(run.statistics(self.compiler, self.kernels), indent=2)}\n".encode())
+
+
+def _set_timeout(seconds: float) -> None:
+    """Raise TimedOut in the main thread after this long; 0 cancels that."""
+    import signal
+
+    def expire(*_signal: object) -> None:
+        raise TimedOut(f"timed out after {seconds:g} s (--timeout)")
+
+    if sys.platform == "win32":
+        raise UsageError("--timeout is not supported on Windows")
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def _run(options: Options) -> int:
+    bridge = Bridge(options.permissions, options.args)
+    with _Job(options) as job:
+        unit = None if options.bootstrap else job.compiler.unit(job.request(options.files[0]))
+        try:
+            if options.timeout:
+                _set_timeout(options.timeout)
+            if unit:
+                run.run_unit(job.compiler, unit, bridge, _write, job.kernels, options.max_memory)
+            else:
+                run.interpret(options.files[0], options.include, bridge, _write)
+        finally:
+            if options.timeout:
+                _set_timeout(0)
+    return 0
+
+
+def _check(options: Options) -> int:
+    status = 0
+    with _Job(options) as job:
+        for path in options.files:
+            try:
+                job.compiler.compile(job.request(path, "check", "syntax" if options.syntax_only else "check"))
+            except CompileError as error:
+                complain(str(error))
+                status = 2
+    return status
+
+
+def _build(options: Options) -> int:
+    (path,), output = options.files, options.output
+    if output and os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
+        raise UsageError(f"-o {output} would overwrite the source")
+    with _Job(options) as job:
+        reply = job.compiler.compile(job.request(path, emit=options.emit or "wasm"))
+    if not output:
+        _write(reply.output)
+    elif options.emit == "spirv":
+        _save_kernels(output, reply.spirv)
+    else:
+        _save(output, reply.output)
+    return 0
+
+
+def _save_kernels(folder: str, kernels: list[tuple[str, int, bytes]]) -> None:
+    """As NAME.spv. Further kernels of one name, such as versions for other argument types, are NAME.2.spv and so on."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+    seen: dict[str, int] = {}
+    for name, _, module in kernels:
+        seen[name] = seen.get(name, 0) + 1
+        _save(os.path.join(folder, f"{name}.spv" if seen[name] == 1 else f"{name}.{seen[name]}.spv"), module)
+
+
+def _show(text: str) -> int:
+    _write(f"{text}\n".encode())
+    return 0
+
+
+def _devices(options: Options) -> int:
+    from octoflow.vulkan import list_devices
+
+    lines = [
+        f"{number}  {device.name} ({device.kind}, {device.driver}){f': {device.problem}' if device.problem else ''}"
+        for number, device in enumerate(list_devices())
+    ]
+    return _show("\n".join(lines) or "There is no Vulkan device, so kernels run on the CPU.")
+
+
+COMMANDS = {
+    "run": _run,
+    "check": _check,
+    "build": _build,
+    "devices": _devices,
+    "help": lambda options: _show(HELP),
+    "version": lambda options: _show(f"octoflow {__version__}"),
+}

@@ -1,0 +1,197 @@
+"""Reads the command line. By hand, since importing argparse would be a fifth of a short program's time."""
+
+from __future__ import annotations
+
+import os
+
+from octoflow.permissions import KINDS, Permissions
+
+HELP = """\
+usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
+       octoflow check FILE... [--syntax-only]       report compile errors, in every function
+       octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
+       octoflow devices                             list the Vulkan devices
+
+Running
+  --device auto|cpu|gpu|N    where kernels run. auto (the default) takes hardware devices when they pay off;
+                             gpu takes any Vulkan device, or fails; N is a number from `devices`
+  --explain                  say on stderr where each kernel ran, and why
+  --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
+  --max-memory SIZE          the most memory for the program's values
+  --timeout SECONDS          stop the program after this long
+
+Permissions (a program has none unless they are given; repeat one to give several limits)
+  --allow-read[=PATH]   --allow-write[=PATH]   --allow-net[=HOST]
+  --allow-exec[=NAME]   --allow-env[=NAME]     --allow-ffi[=NAME]
+
+Compiling
+  -I DIR                     also look for modules in DIR
+  --compile-on auto|cpu|gpu  where the compiler's passes run
+  --bootstrap                running: stage 0 interprets FILE. check, build: stage 0 runs the compiler
+  --emit WHAT                tokens, ast, names, lowered (the IR before optimising), ir, wasm or spirv
+  -o OUT                     where to write it; text goes to stdout by default. For spirv, a folder
+  --time-passes              print each pass's time on stderr
+  --verify                   check the compiler's data after each pass
+  --no-optimise              leave out the optional optimisations
+  --stats FILE               write counts of dispatches and transfers, and each pass's seconds, as JSON
+
+Exit status: 0 on success, 1 for a run-time error, 2 for a compile or usage error.
+Compiled code is cached; OCTOFLOW_CACHE moves the cache."""
+
+_EMITTED = ("tokens", "ast", "names", "lowered", "ir", "wasm", "spirv")
+_SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
+
+
+class UsageError(Exception):
+    """The command line makes no sense."""
+
+
+def _choice(text: str, choices: tuple[str, ...]) -> str:
+    if text not in choices:
+        raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+    return text
+
+
+def _device(text: str) -> str | int:
+    if text in ("auto", "cpu", "gpu"):
+        return text
+    if not (text.isdecimal() and len(text) < 10):
+        raise ValueError("auto, cpu, gpu or a device's number")
+    return int(text)
+
+
+def _positive(text: str, limit: float, wanted: str) -> float:
+    try:
+        if 0 < float(text) <= limit:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(wanted)
+
+
+def _size(text: str) -> int:
+    digits = text.upper().removesuffix("IB").removesuffix("B")
+    unit = digits[-1:] if digits[-1:] in _SIZE_UNITS else ""
+    count = _positive(digits.removesuffix(unit), (1 << 60) / _SIZE_UNITS[unit], "a size such as 512M or 2G")
+    return max(1, int(count * _SIZE_UNITS[unit]))
+
+
+def _folder(text: str) -> str:
+    if not os.path.isdir(text):
+        raise ValueError("a folder")
+    return text
+
+
+# For each option that takes a value, what reads it. A ValueError says what was wanted.
+_READERS = {
+    "--device": _device,
+    "--compile-on": lambda text: _choice(text, ("auto", "cpu", "gpu")),
+    "--emit": lambda text: _choice(text, _EMITTED),
+    "--gpu-memory": _size,
+    "--max-memory": _size,
+    "--timeout": lambda text: _positive(text, _LONGEST_TIMEOUT, "a positive number of seconds"),
+    "--stats": str,
+    "--output": str,
+    "--include": _folder,
+}
+_SWITCHES = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
+_SHORT = {"-o": "--output", "-I": "--include", "-h": "--help"}
+_PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
+_ONLY_FOR = {"--syntax-only": "check", "--emit": "build", "--output": "build", "--timeout": "run", "--": "run"}
+_COMMANDS = ("run", "check", "build", "devices")
+
+
+class Options:
+    """A command line. `--gpu-memory` is `gpu_memory`, and so on."""
+
+    device: str | int = "auto"
+    compile_on = "auto"
+    emit: str | None = None
+    gpu_memory: int | None = None
+    max_memory: int | None = None
+    timeout: float | None = None
+    stats: str | None = None
+    output: str | None = None
+    bootstrap = explain = syntax_only = time_passes = verify = no_optimise = False
+
+    def __init__(self, words: list[str]) -> None:
+        self.command = "run"
+        self.files: list[str] = []
+        self.include: list[str] = []
+        self.args: list[str] = []
+        self._grants: list[str] = []
+        self._given: set[str] = set()
+        pending = words[::-1]
+        while pending:
+            word = pending.pop()
+            if word == "--":
+                self._given.add(word)
+                self.args, pending = pending[::-1], []
+            elif word.startswith("-"):
+                self._read_option(word, pending)
+            else:
+                self.files.append(word)
+        try:
+            self.permissions = Permissions.from_grants(self._grants)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        if asked := self._given & {"--help", "--version"}:
+            self.command = min(asked).removeprefix("--")
+        else:
+            self._read_command()
+
+    def _read_option(self, word: str, pending: list[str]) -> None:
+        spelled, joined, value = word.partition("=") if word.startswith("--") else (word[:2], word[2:], word[2:])
+        name = _SHORT.get(spelled, spelled)
+        attribute = name.removeprefix("--").replace("-", "_")
+        self._given.add(name)
+        if name in _PERMISSIONS:
+            self._grants.append(word.removeprefix("--allow-"))
+        elif name in _READERS:
+            if not joined and not pending:
+                raise UsageError(f"{spelled} needs a value")
+            value = value if joined else pending.pop()
+            try:
+                setting = _READERS[name](value)  # type: ignore[operator]  # a table of unlike functions
+            except ValueError as error:
+                raise UsageError(f"{spelled} takes {error}, not {value!r}") from None
+            setattr(self, attribute, [*self.include, setting] if name == "--include" else setting)
+        elif name not in (*_SWITCHES, "--help", "--version"):
+            raise UsageError(f"unknown option {word}{_suggestion(name, (*_READERS, *_SWITCHES, *_PERMISSIONS))}")
+        elif joined:
+            raise UsageError(f"{spelled} takes no value")
+        else:
+            setattr(self, attribute, True)
+
+    def _read_command(self) -> None:
+        first = self.files[0] if self.files else ""
+        if first in _COMMANDS:
+            self.command = self.files.pop(0)
+        elif first.isalpha() and not os.path.exists(first):
+            raise UsageError(f"{first} is neither a command nor a file{_suggestion(first, _COMMANDS)}")
+        if self.command == "devices":
+            if self.files:
+                raise UsageError("devices takes no file")
+        elif not self.files:
+            raise UsageError(f"there is no file to {self.command}")
+        elif len(self.files) > 1 and self.command != "check":
+            advice = "; put the program's arguments after --" if self.command == "run" else ""
+            raise UsageError(f"unexpected argument {self.files[1]}{advice}")
+        for name, command in _ONLY_FOR.items():
+            if name in self._given and command != self.command:
+                raise UsageError(f"{name} goes only with {command}")
+        if self.command == "build" and not self.emit:
+            raise UsageError(f"build needs --emit, with one of {', '.join(_EMITTED)}")
+        if self.emit in ("wasm", "spirv") and not self.output:
+            raise UsageError(f"--emit {self.emit} needs -o OUT")
+        if self.bootstrap and self.compile_on == "gpu":
+            raise UsageError("--bootstrap runs on the CPU, so it cannot go with --compile-on gpu")
+        if self.bootstrap and self.command == "run" and (self.device not in ("auto", "cpu") or self.max_memory):
+            raise UsageError("--bootstrap can neither use a device nor limit memory")
+
+
+def _suggestion(word: str, known: tuple[str, ...]) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f" (did you mean {match}?)" for match in get_close_matches(word, known, 1, 0.75))

@@ -1,0 +1,48 @@
+"""Runs a program: as native code, or under stage 0. Both raise FlowFault and FlowExit."""
+
+from __future__ import annotations
+
+import os
+
+from octoflow.compiler import STDLIB
+
+TYPE_CHECKING = False  # importing typing costs start-up time
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from octoflow.compiler import Compiler, Unit
+    from octoflow.kernels import KernelOptions
+    from octoflow.services import Bridge
+
+
+def run_unit(
+    compiler: Compiler,
+    unit: Unit,
+    bridge: Bridge,
+    write: Callable[[bytes], object],
+    kernels: KernelOptions,
+    max_memory: int | None = None,
+) -> None:
+    """Link a compiled program to the runtime, in a memory of its own, and run it."""
+    from octoflow.kernels import attach
+    from octoflow.machine import Machine
+
+    machine = Machine(compiler.runtime(), bridge, write, max_memory=max_memory or 0, by_line=os.isatty(1))
+    try:
+        attach(machine, kernels, compiler)
+        machine.load(unit)
+        machine.run(unit)
+    finally:
+        machine.close()
+
+
+def interpret(path: str, include: list[str], bridge: Bridge, write: Callable[[bytes], object]) -> None:
+    from bootstrap.interpreter import Interpreter
+
+    Interpreter(bridge, write, STDLIB, include).run(path)
+
+
+def statistics(compiler: Compiler, kernels: KernelOptions) -> dict[str, object]:
+    """The program's and the compiler's counts together, and the seconds of each pass."""
+    counts = kernels.counters.as_dict()
+    return {**{name: count + compiler.statistics.get(name, 0) for name, count in counts.items()}, "phases": compiler.phases}
