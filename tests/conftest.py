@@ -1,0 +1,63 @@
+"""One cache, and so one build of the compiler, serves every test and every process that they start."""
+
+import glob
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SYSTEM_ICD = os.pathsep.join(glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json"))
+
+os.environ.setdefault("OCTOFLOW_CACHE", str(ROOT / "build" / "test-cache"))
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    """The native compiler, built already, so that no test sees the bootstrap's progress."""
+    from octoflow.compiler import Compiler, Request
+
+    compiler = Compiler("cpu")
+    compiler.compile(Request("<empty>", text=""))
+    return compiler
+
+
+@pytest.fixture
+def lavapipe(monkeypatch):
+    """Vulkan is lavapipe under the validation layer: the newer one, if scripts/test has installed it."""
+    monkeypatch.setenv("VK_ICD_FILENAMES", os.environ.get("OCTOFLOW_TEST_NEW_ICD") or SYSTEM_ICD)
+    monkeypatch.setenv("OCTOFLOW_VALIDATE", "1")
+
+
+class CommandLine:
+    """Runs `python -m loader` in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *words, source=None, env=None, **streams):
+        """`source` is saved as main.flow first."""
+        if source is not None:
+            (self.folder / "main.flow").write_text(source)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
+        environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+        command = [sys.executable, "-m", "loader", *map(str, words)]
+        return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **pipes)
+
+    def __call__(self, *words, input="", **options):
+        """Gives the exit status, stdout and stderr."""
+        with self.start(*words, **options) as process:
+            try:
+                output, errors = process.communicate(input, timeout=300)
+            finally:
+                process.kill()
+        assert "Traceback" not in errors
+        assert "internal error" not in errors
+        return process.returncode, output, errors
+
+
+@pytest.fixture
+def octoflow(compiler, tmp_path):
+    return CommandLine(tmp_path)

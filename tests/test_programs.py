@@ -1,0 +1,63 @@
+"""Whole programs, run from the command line, against the output recorded beside them.
+
+A program may have the comments `// options: ...`, `// status: N` and, on the line that must fail, `// fails here`.
+In tests/rejected, `// error` marks each line that must get a compile error.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from octoflow.compiler import CompileError, Request
+from parity.programs import run
+
+TESTS = Path(__file__).parent
+RECORDED = {path: path.with_suffix(".out") for path in sorted(TESTS.glob("programs/*.flow"))}
+RECORDED |= {path: TESTS / f"programs/examples/{path.stem}.out" for path in sorted(TESTS.parent.glob("examples/*.flow"))}
+
+
+def name_of(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def marked_lines(path, mark):
+    return [number for number, line in enumerate(path.read_text().split("\n"), 1) if mark in line]
+
+
+def check_run(path, way):
+    outcome = run(path, way)
+    (status,) = re.findall(r"^// status: (\d+)", path.read_text(), re.MULTILINE) or ["0"]
+    failing = [f"{path.resolve()}:{line}" for line in marked_lines(path, "// fails here")] if status == "1" else [""]
+    assert outcome.failing_line in failing, outcome.errors
+    assert outcome.output.decode(errors="replace") == RECORDED[path].read_bytes().decode(errors="replace")
+    assert outcome.status == int(status)
+    return outcome.statistics
+
+
+@pytest.mark.parametrize("path", RECORDED, ids=name_of)
+def test_native(compiler, path):
+    assert check_run(path, "native")["dispatches"] == 0
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in RECORDED if re.search(r"kernel \w+\(|gpu_|parallel", path.read_text())], ids=name_of
+)
+def test_vulkan(compiler, lavapipe, path):
+    statistics = check_run(path, "Vulkan")
+    assert statistics["dispatches"] > 0
+    assert statistics["fallbacks"] == 0
+
+
+@pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.flow")), ids=name_of)
+def test_example_under_stage_0(path):
+    check_run(path, "stage 0")
+
+
+@pytest.mark.parametrize("path", sorted(TESTS.glob("rejected/*.flow")), ids=name_of)
+def test_rejected(compiler, path):
+    emit = "syntax" if path.stem.startswith("syntax_") else "check"
+    with pytest.raises(CompileError) as caught:
+        compiler.compile(Request(str(path), aim="check", emit=emit))
+    places = {(Path(file).resolve(), line) for file, line, *_ in caught.value.diagnostics}
+    assert places == {(path.resolve(), line) for line in marked_lines(path, "// error")}, str(caught.value)
