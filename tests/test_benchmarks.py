@@ -1,0 +1,26 @@
+"""The benchmarks run and their twins agree. Nothing here depends on a timing."""
+
+import subprocess
+import sys
+
+from benchmarks.measure import PROGRAMS, ROOT
+from benchmarks.sources import varied_source
+from octoflow.compiler import Request
+from parity import syntax
+
+
+def test_the_generated_source_is_varied_and_both_parsers_read_it_alike(compiler):
+    source = varied_source(100_000)
+    lines = [line for line in source.split(b"\n") if len(line) > 30]
+    assert len(source) == 100_000
+    assert len(set(lines)) > 0.99 * len(lines)
+    dump = compiler.compile(Request("<varied>", text=source.decode(), emit="ast")).output
+    assert syntax.dumped_tree(dump) == syntax.reference_tree(source)
+
+
+def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):
+    rows = ["numeric", "objects", "memory", "parse", "--scale", "0.005", "--repeats", "1"]
+    table = subprocess.check_output([sys.executable, "-m", "benchmarks", *rows], cwd=ROOT, text=True)
+    assert all(f" {path.stem} " in table for path in PROGRAMS.glob("*.flow") if path.stem != "garbage")
+    assert "Memory while making garbage" in table
+    assert "no hardware GPU" in table
