@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -70,23 +71,23 @@ class Compilers:
     def _compare(self, request: Request) -> tuple[Reply | None, list[Mismatch]]:
         """Also gives the native compiler's reply, unless it refused the file."""
         item, items_of = _ITEMS[request.emit]
-        counts_before = dict(self.ways["Vulkan"].statistics)
         replies: dict[str, Reply] = {}
         results: dict[str, Sequence[str]] = {}
+        problems = []
         for way, compiler in self.ways.items():
+            before = Counter(compiler.statistics)
             try:
                 replies[way] = compiler.compile(request.changed(verify=way == "native"))
                 results[way] = items_of(replies[way])
             except (CompileError, VulkanError) as error:  # the latter is also how the validation layer is heard
                 results[way] = str(error).splitlines()
-        mismatches = compare(request.path, request.emit, item, results)
-        counts = {key: n - counts_before.get(key, 0) for key, n in self.ways["Vulkan"].statistics.items()}
-        if counts.get("fallbacks"):
-            advice = "a driver that cuts long loops, such as Debian's lavapipe, causes this"
-            mismatches.append(Mismatch(request.path, request.emit, f"{counts['fallbacks']} fallbacks; {advice}"))
-        elif "Vulkan" in replies and not counts.get("compiler_dispatches"):
-            mismatches.append(Mismatch(request.path, request.emit, "no pass was dispatched to Vulkan"))
-        return replies.get("native"), mismatches
+            counts = Counter(compiler.statistics) - before
+            if counts["fallbacks"]:
+                problems.append(f"{counts['fallbacks']} fallbacks; Debian's lavapipe, which cuts long loops, causes some")
+            elif way == "Vulkan" and way in replies and not counts["compiler_dispatches"]:
+                problems.append("no pass was dispatched to Vulkan")
+        mismatches = [Mismatch(request.path, request.emit, problem) for problem in problems]
+        return replies.get("native"), compare(request.path, request.emit, item, results) + mismatches
 
     def _validate(self, path: str, kernel: str, module: bytes) -> list[Mismatch]:
         done = subprocess.run(["spirv-val", "--target-env", "vulkan1.2", "-"], input=module, capture_output=True)
