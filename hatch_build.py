@@ -1,4 +1,4 @@
-"""Has stage 0 build the compiler into the wheel, so that an installed OctoFlow starts at once."""
+"""Bootstraps the compiler into the wheel, so that an installed OctoFlow starts at once."""
 
 import sys
 import tempfile

@@ -30,7 +30,8 @@ def _diagnostic(place: Place, code: str, message: str) -> list[str]:
     before, after = text[: column - 1], text[column - 1 :]
     before = _printable(before if len(before) <= 2 * _CONTEXT else f"...{before[-_CONTEXT:]}")
     after = _printable(after if len(after) <= 2 * _CONTEXT else f"{after[:_CONTEXT]}...")
-    return [heading, f"{line:>5} | {before}{after}", f"{'':>{max(len(str(line)), 5)}} | {' ' * _width(before)}^"]
+    margin = " " * len(str(line))
+    return [heading, f"{margin} |", f"{line} | {before}{after}", f"{margin} | {' ' * _width(before)}^"]
 
 
 def _source_line(path: str, line: int) -> str:

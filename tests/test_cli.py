@@ -45,15 +45,16 @@ def test_a_run_time_error_shows_its_line_and_callers(octoflow, main):
     assert (status, output) == (1, "名1\n")
     assert errors.splitlines() == [
         "main.flow:2:16: error[runtime]: index 5 is out of bounds for length 1",
-        '    2 |  return "名" + a[i]',
-        "      |                 ^",
+        "  |",
+        '2 |  return "名" + a[i]',
+        "  |                 ^",
         "  called from main.flow:5:7",
     ]
 
 
 def test_a_long_recursion_is_folded(octoflow, main):
     source = "fn ping(n)\n  return 1 + pong(n - 1)\nend\nfn pong(n)\n  assert(n > 0)\n  return 1 + ping(n)\nend\nping(501)"
-    assert octoflow(*main, source=source)[2].splitlines()[3:] == [
+    assert octoflow(*main, source=source)[2].splitlines()[4:] == [
         "  called from main.flow:2:14",
         "  called from main.flow:6:14",
         "  ... those 2 calls 499 more times",
