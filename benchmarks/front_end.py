@@ -30,7 +30,9 @@ def front_end(settings: Settings) -> Iterator[Row]:
     if gpu["fallbacks"] or not gpu["compiler_dispatches"] or gpu["bytes_uploaded"] < size:
         raise NotMeasured(f"the passes did not run wholly on {device}: {gpu}")
     ratio = cpu["seconds"] / gpu["seconds"]
-    yield Row(f"{work} on {device}", milliseconds(gpu["seconds"]), peer, f"{ratio:.1f}x", f"{_TARGET}x", ratio >= _TARGET)
+    yield Row(
+        f"{work} on {device}", milliseconds(gpu["seconds"]), peer, f"{ratio:.1f}x", f"{_TARGET}x", ratio >= _TARGET
+    )
 
 
 def _hardware_device() -> str:

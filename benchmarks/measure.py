@@ -41,7 +41,9 @@ class Finished:
 def python(*words: object, folder: Path = ROOT, **environment: str) -> Finished:
     """Run this Python to its end."""
     command, started = [sys.executable, *map(str, words)], time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    ) as child:
         lines = list(child.stdout or ())
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)

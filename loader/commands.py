@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 
 from loader.options import HELP, Options, UsageError
 from octoflow import __version__, run
@@ -155,7 +156,7 @@ def _devices(options: Options) -> int:
     return _show("\n".join(lines) or "There is no Vulkan device, so kernels run on the CPU.")
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[[Options], int]] = {
     "run": _run,
     "check": _check,
     "build": _build,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from octoflow.permissions import KINDS, Permissions
 
@@ -84,7 +85,7 @@ def _folder(text: str) -> str:
 
 
 # For each option that takes a value, what reads it. A ValueError says what was wanted.
-_READERS = {
+_READERS: dict[str, Callable[[str], object]] = {
     "--device": _device,
     "--compile-on": lambda text: _choice(text, ("auto", "cpu", "gpu")),
     "--emit": lambda text: _choice(text, _EMITTED),
@@ -153,7 +154,7 @@ class Options:
                 raise UsageError(f"{spelled} needs a value")
             value = value if joined else pending.pop()
             try:
-                setting = _READERS[name](value)  # type: ignore[operator]  # a table of unlike functions
+                setting = _READERS[name](value)
             except ValueError as error:
                 raise UsageError(f"{spelled} takes {error}, not {value!r}") from None
             setattr(self, attribute, [*self.include, setting] if name == "--include" else setting)

@@ -45,4 +45,7 @@ def interpret(path: str, include: list[str], bridge: Bridge, write: Callable[[by
 def statistics(compiler: Compiler, kernels: KernelOptions) -> dict[str, object]:
     """The program's and the compiler's counts together, and the seconds of each pass."""
     counts = kernels.counters.as_dict()
-    return {**{name: count + compiler.statistics.get(name, 0) for name, count in counts.items()}, "phases": compiler.phases}
+    return {
+        **{name: count + compiler.statistics.get(name, 0) for name, count in counts.items()},
+        "phases": compiler.phases,
+    }

@@ -75,7 +75,9 @@ def _perform(task: tuple[str, Path]) -> tuple[list[Mismatch], int]:
         return compare_runs(path), 0
     compilers = _compilers()
     before = compilers.valid_modules
-    found = compilers.compare_syntax(path) if check == "syntax" else compilers.compare_code(path, _AIMS.get(path, "run"))
+    found = (
+        compilers.compare_syntax(path) if check == "syntax" else compilers.compare_code(path, _AIMS.get(path, "run"))
+    )
     return found, compilers.valid_modules - before
 
 

@@ -83,7 +83,9 @@ class Compilers:
                 results[way] = str(error).splitlines()
             counts = Counter(compiler.statistics) - before
             if counts["fallbacks"]:
-                problems.append(f"{counts['fallbacks']} fallbacks; Debian's lavapipe, which cuts long loops, causes some")
+                problems.append(
+                    f"{counts['fallbacks']} fallbacks; Debian's lavapipe, which cuts long loops, causes some"
+                )
             elif way == "Vulkan" and way in replies and not counts["compiler_dispatches"]:
                 problems.append("no pass was dispatched to Vulkan")
         mismatches = [Mismatch(request.path, request.emit, problem) for problem in problems]

@@ -40,7 +40,7 @@ def run(path: Path, way: str) -> Outcome:
         home.mkdir()
         command = [sys.executable, "-m", "loader", str(path.resolve()), *WAYS[way], "--stats", str(stats), *options]
         done = subprocess.run(command, cwd=home, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
-        statistics = json.loads(stats.exists() and stats.read_text() or "{}")
+        statistics = json.loads((stats.exists() and stats.read_text()) or "{}")
     return Outcome(done.stdout, done.returncode, done.stderr.decode(errors="replace"), statistics)
 
 

@@ -21,7 +21,11 @@ def main(request):
 
 def test_arguments_input_and_exit_status(octoflow, main):
     source = 'print([argc(), args(0), args(1), read_line()]) print_raw("é") exit(7)'
-    assert octoflow(*main, "--", "--help", "b c", source=source, input="typed\n") == (7, "[2, --help, b c, typed]\né", "")
+    assert octoflow(*main, "--", "--help", "b c", source=source, input="typed\n") == (
+        7,
+        "[2, --help, b c, typed]\né",
+        "",
+    )
 
 
 def test_include_folders_are_searched_in_order(octoflow, main, tmp_path):
@@ -53,7 +57,9 @@ def test_a_run_time_error_shows_its_line_and_callers(octoflow, main):
 
 
 def test_a_long_recursion_is_folded(octoflow, main):
-    source = "fn ping(n)\n  return 1 + pong(n - 1)\nend\nfn pong(n)\n  assert(n > 0)\n  return 1 + ping(n)\nend\nping(501)"
+    source = (
+        "fn ping(n)\n  return 1 + pong(n - 1)\nend\nfn pong(n)\n  assert(n > 0)\n  return 1 + ping(n)\nend\nping(501)"
+    )
     assert octoflow(*main, source=source)[2].splitlines()[4:] == [
         "  called from main.flow:2:14",
         "  called from main.flow:6:14",
@@ -76,7 +82,9 @@ def test_a_compile_error_comes_before_any_output(octoflow, main):
     assert errors.startswith("main.flow:2:7: error[")
 
 
-@pytest.mark.parametrize("data", [None, b"\x7fELF\0\xff\xfe", b"print(" + b"(" * 100_000], ids=["none", "binary", "deep"])
+@pytest.mark.parametrize(
+    "data", [None, b"\x7fELF\0\xff\xfe", b"print(" + b"(" * 100_000], ids=["none", "binary", "deep"]
+)
 def test_unusable_sources_are_refused(octoflow, main, tmp_path, data):
     if data:
         (tmp_path / "main.flow").write_bytes(data)

@@ -14,7 +14,9 @@ from parity.programs import run
 
 TESTS = Path(__file__).parent
 RECORDED = {path: path.with_suffix(".out") for path in sorted(TESTS.glob("programs/*.flow"))}
-RECORDED |= {path: TESTS / f"programs/examples/{path.stem}.out" for path in sorted(TESTS.parent.glob("examples/*.flow"))}
+RECORDED |= {
+    path: TESTS / f"programs/examples/{path.stem}.out" for path in sorted(TESTS.parent.glob("examples/*.flow"))
+}
 
 
 def name_of(path):
