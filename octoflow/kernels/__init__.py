@@ -38,4 +38,4 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
 
     machine.requests.update({request: on_first_use(request) for request in _REQUESTS})
     machine.services["gpu_info"] = lambda: launcher().gpu_info()
-    machine.services["octo_compile"] = lambda source: launcher().code.module_for(source)
+    machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
