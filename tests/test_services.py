@@ -69,8 +69,8 @@ def test_every_service_exists_and_counts_its_arguments(name):
         ("sleep", [math.nan], "sleep"),
         ("write_csv", ["file", [1]], "all maps or all arrays"),
         ("save_data", ["file", {"a b": 1}], "not a name"),
-        ("parse_float", ["1_0"], "cannot convert"),
-        ("parse_int", ["1e30"], "cannot convert"),
+        ("parse_number", ["1_0", "float"], "cannot convert"),
+        ("parse_number", ["1e30", "int"], "cannot convert"),
     ],
 )
 def test_bad_requests_are_plain_faults(name, arguments, message):
@@ -81,9 +81,9 @@ def test_bad_requests_are_plain_faults(name, arguments, message):
 @pytest.mark.parametrize(
     ("name", "arguments", "expected"),
     [
-        ("parse_float", [" -1.5e3 "], -1500.0),
-        ("parse_int", ["9223372036854775807"], 2**63 - 1),
-        ("parse_int", ["-2.9"], -2),
+        ("parse_number", [" -1.5e3 ", "float"], -1500.0),
+        ("parse_number", ["9223372036854775807", "int"], 2**63 - 1),
+        ("parse_number", ["-2.9", "int"], -2),
         ("float_text", [1e21], "1e21"),
         ("float_text", [3.0], "3"),
         ("f32_text", [0.10000000149011612], "0.1"),

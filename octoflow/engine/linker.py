@@ -30,6 +30,7 @@ class Trap(Exception):
         super().__init__(message)
         self.message = message
         self.stack_overflow = stack_overflow
+        self.thrown = False  # whether it was an exception
 
 
 class _Store:
@@ -56,7 +57,7 @@ class _Store:
     def failure(self, error: int | None, trap: c_void_p, kind: type[Trap | EngineError]) -> BaseException:
         """Free what a failed call left behind, and give the exception to raise. `kind` wraps a plain error."""
         thrown = (c_uint64 * 3)()
-        if lib.wasmtime_context_take_exception(self.context, thrown):
+        if was_thrown := lib.wasmtime_context_take_exception(self.context, thrown):
             lib.wasmtime_exnref_unroot(thrown)
         if trap.value:
             pointer, trap.value = trap.value, None
@@ -66,6 +67,8 @@ class _Store:
         else:
             assert error is not None
             failure = kind(capi.take_error(error))
+        if isinstance(failure, Trap):
+            failure.thrown = was_thrown
         return self._raised.pop() if self._raised else failure
 
 

@@ -24,7 +24,7 @@ _MODULES = {
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
     "tables": "read_csv write_csv read_numbers",
-    "text": "to_upper to_lower parse_float parse_int float_text f32_text fixed",
+    "text": "to_upper to_lower parse_number float_text f32_text fixed",
 }
 SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

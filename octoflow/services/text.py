@@ -1,7 +1,7 @@
 """Case mapping, and numbers to and from text by stage 0's own rules, so that native code agrees with it."""
 
 from bootstrap import printing
-from bootstrap.types import F32, FLOAT, INT, Type, Value, round32
+from bootstrap.types import F32, INT, NAMED_TYPES, Value, round32
 
 _MOST_DIGITS = 20  # of an int, with its sign
 
@@ -26,18 +26,11 @@ def fixed(number: float, digits: int) -> str:
     return printing.fixed(number, digits)
 
 
-def parse_float(text: str) -> float:
-    return float(_parse(text, FLOAT))
-
-
-def parse_int(text: str) -> int:
-    return int(_parse(text, INT))
-
-
-def _parse(text: str, target: Type) -> Value:
+def parse_number(text: str, type_name: str) -> Value:
+    """What a call such as int(text) or f32(text) gives."""
     from bootstrap.conversions import cast_scalar  # it loads re, which a program that only prints can do without
 
-    return cast_scalar(text, target)
+    return cast_scalar(text, NAMED_TYPES[type_name])
 
 
 def int_or_float(digits: str) -> int | float:

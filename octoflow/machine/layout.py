@@ -1,0 +1,47 @@
+"""How a machine's memory is divided, and the part of stdlib/runtime/layout.flow that the host has to know.
+
+In order: the runtime's state, the units' static data, the shadow stack, the page table, the heap.
+"""
+
+import ctypes
+import os
+import sys
+
+from octoflow.engine import PAGE_SIZE, RESERVATION, Memory
+
+STACK_LIMIT = 64
+INTERRUPT = 72
+ERROR_MESSAGE = 128
+ERROR_TOP = 136
+OUTPUT_USED = 144
+OUTPUT_BY_LINE = 152
+OUTPUT = 32768
+STRING_OFFSET = 8
+STRING_BYTES = 16
+
+# The members of Request in stdlib/runtime/host.flow.
+WRITE, EXIT, SERVICE, REPLY, EXHAUSTED = range(5)
+HOST_FAILED = -(1 << 63)
+
+_HUGE_PAGE = 2 << 20
+_PAGE_ENTRY = 16
+_MADV_HUGEPAGE = 14
+
+STACK_START = min(256 << 20, RESERVATION // 8)
+PAGE_TABLE = STACK_START + min(64 << 20, RESERVATION // 8)
+HEAP_START = PAGE_TABLE + max(RESERVATION // PAGE_SIZE * _PAGE_ENTRY, _HUGE_PAGE)
+
+
+def heap_stop(max_memory: int) -> int:
+    """Without a limit the heap stops at the size of the computer's memory, so that running out is an error."""
+    if not max_memory and hasattr(os, "sysconf"):
+        max_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(HEAP_START + (max_memory or RESERVATION), RESERVATION)
+
+
+def prefer_huge_pages(memory: Memory) -> None:
+    """They make the first touch of a large array several times cheaper. A small program stays below them."""
+    if sys.platform == "linux":
+        start = HEAP_START + _HUGE_PAGE
+        advise = ctypes.CDLL(None).madvise
+        advise(ctypes.c_void_p(memory.address + start), ctypes.c_size_t(RESERVATION - start), _MADV_HUGEPAGE)

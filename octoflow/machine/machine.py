@@ -1,0 +1,228 @@
+"""A memory with the runtime in it, into which units are linked and run."""
+
+from __future__ import annotations
+
+import marshal
+
+from bootstrap.errors import FlowExit, FlowFault
+from octoflow.engine import PAGE_SIZE, EngineError, Linker, Memory, Trap
+from octoflow.machine import layout
+from octoflow.machine.runner import Interrupted, Runner
+
+TYPE_CHECKING = False  # importing typing costs start-up time
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from bootstrap.host import Bridge
+    from octoflow.compiler import Unit
+    from octoflow.engine import Instance, Module
+
+_MARSHAL_VERSION = 2  # the last without back references
+# They wait, or may write to the same place as print does.
+_FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_file", "append_file", "write_bytes"}
+
+
+class Machine:
+    """For one run at a time. Globals keep their values from one run to the next.
+
+    `services` answer host_call before the bridge does, and `requests` answer call_host. A FlowFault from either is
+    an error in the program; any other exception ends the run. `by_line` makes each print reach `write` at once.
+    """
+
+    def __init__(
+        self,
+        runtime: Unit,
+        bridge: Bridge,
+        write: Callable[[bytes], object],
+        max_memory: int = 0,
+        by_line: bool = False,
+    ) -> None:
+        self.bridge = bridge
+        self.write = write
+        self.memory = Memory(layout.HEAP_START // PAGE_SIZE)
+        self.units: list[Unit] = []
+        self.modules: list[Module] = []
+        self.services: dict[str, Callable[..., object]] = {}
+        self.requests: dict[int, Callable[[int, int, int], int]] = {
+            layout.WRITE: self._write,
+            layout.EXIT: _exit,
+            layout.SERVICE: self._serve,
+            layout.REPLY: self._deliver_reply,
+            layout.EXHAUSTED: _exhausted,
+        }
+        self.after_run: list[Callable[[], object]] = []
+        self.on_close: list[Callable[[], object]] = []
+        self._words = self.memory.view.cast("q")
+        self._linker = Linker(self.memory, self._answer)
+        self._instances: dict[Unit, Instance] = {}
+        self._runner: Runner | None = None
+        self._reply = b""
+
+        layout.prefer_huge_pages(self.memory)
+        self._words[layout.OUTPUT_BY_LINE >> 3] = by_line
+        instance = self._link(runtime)
+        places = layout.STACK_START, layout.PAGE_TABLE, layout.HEAP_START, layout.heap_stop(max_memory)
+        instance.function("start_runtime")(layout.STACK_START, *places)
+        self._add_roots = instance.function("add_roots")
+        self._register_globals(runtime)
+        instance.function("main")(layout.STACK_START)
+
+    def load(self, unit: Unit) -> None:
+        """Link a unit. A service or request may do so while a program runs."""
+        self._link(unit)
+        self._register_globals(unit)
+
+    def _link(self, unit: Unit) -> Instance:
+        if unit.static_stop > layout.STACK_START:
+            raise FlowFault("out of memory for static data")
+        module = unit.module()
+        instance = self._instances[unit] = self._linker.instantiate(module)
+        instance.function("load")()
+        self.units.append(unit)
+        self.modules.append(module)
+        return instance
+
+    def _register_globals(self, unit: Unit) -> None:
+        # A kernel that is compiled late names its program's globals, which lie outside its own static data.
+        has_own = unit.static_base <= unit.globals_start < unit.globals_stop
+        if has_own and not self._add_roots(layout.STACK_START, unit.globals_start, unit.globals_stop):
+            raise FlowFault("too many programs are linked into one memory")
+
+    def run(self, unit: Unit, timeout: float | None = None) -> None:
+        """Run a loaded unit's top level. Raises FlowFault, FlowExit, Interrupted, or whatever a signal raises."""
+        if self._is_running():
+            raise EngineError("the machine is still busy with an earlier run")
+        main = self._instances[unit].function("main")
+        self._words[layout.INTERRUPT >> 3] = self._words[layout.STACK_LIMIT >> 3] = 0
+        runner = self._runner = Runner(lambda: main(layout.STACK_START), self.interrupt)
+        try:
+            runner.run(timeout, self._is_interrupted)
+            if runner.error:
+                raise self._explain(runner.error) from None
+        finally:
+            runner.error = None
+            if not runner.is_running:
+                for action in self.after_run:
+                    action()
+            self.flush()
+
+    def interrupt(self) -> None:
+        """Make the run end at its next poll. Any thread may call this."""
+        self._words[layout.INTERRUPT >> 3] = 1
+        self._words[layout.STACK_LIMIT >> 3] = 0
+
+    def _is_interrupted(self) -> bool:
+        return self._words[layout.INTERRUPT >> 3] != 0
+
+    def _is_running(self) -> bool:
+        return self._runner is not None and self._runner.is_running
+
+    def flush(self) -> None:
+        if used := self._words[layout.OUTPUT_USED >> 3]:
+            self._words[layout.OUTPUT_USED >> 3] = 0
+            self.write(bytes(self._bytes_at(layout.OUTPUT, used)))
+
+    def close(self) -> None:
+        """Free the memory. A run that was left blocked in a service keeps it."""
+        if self._is_running():
+            return
+        while self.on_close:
+            self.on_close.pop()()
+        self._linker.close()
+        self.memory.close()
+        self._words = memoryview(bytearray(layout.OUTPUT)).cast("q")  # so that a late interrupt is harmless
+
+    # Requests
+
+    def _answer(self, request: int, a: int, b: int, c: int) -> int:
+        try:
+            return self.requests[request](a, b, c)
+        except FlowFault as fault:
+            self._reply = marshal.dumps(fault.message, _MARSHAL_VERSION)
+            return layout.HOST_FAILED + len(self._reply)
+
+    def _bytes_at(self, address: int, size: int) -> memoryview:
+        if address < 0 or size < 0 or (address + size > layout.HEAP_START and address + size > self.memory.size()):
+            raise Trap("out of bounds memory access")
+        return self.memory.view[address : address + size]
+
+    def _write(self, address: int, size: int, _: int) -> int:
+        self.flush()
+        self.write(bytes(self._bytes_at(address, size)))
+        return 0
+
+    def _serve(self, address: int, size: int, room: int) -> int:
+        name: str
+        arguments: list[Any]
+        name, arguments = marshal.loads(self._bytes_at(address, size))
+        if name in _FLUSHING_SERVICES:
+            self.flush()
+        service = self.services.get(name)
+        result = service(*arguments) if service else self.bridge.call(name, arguments)
+        if self._is_interrupted():
+            raise Trap("interrupted")
+        try:
+            self._reply = marshal.dumps(result, _MARSHAL_VERSION)
+        except ValueError:
+            raise FlowFault(f"{name}: the result is too large, or is not plain data") from None
+        reply_size = len(self._reply)
+        if reply_size <= room:
+            self._deliver_reply(address, 0, 0)
+        return reply_size
+
+    def _deliver_reply(self, address: int, _b: int, _c: int) -> int:
+        self._bytes_at(address, len(self._reply))[:] = self._reply
+        self._reply = b""
+        return 0
+
+    # Errors
+
+    def _explain(self, error: BaseException) -> BaseException:
+        if isinstance(error, MemoryError):
+            return FlowFault("out of memory")
+        if not isinstance(error, Trap):
+            return error
+        if self._is_interrupted():
+            return Interrupted("the run was interrupted")
+        if error.stack_overflow:
+            return FlowFault("stack overflow")
+        if not error.thrown:
+            return FlowFault(f"the program was stopped: {error.message}")
+        message = self._words[layout.ERROR_MESSAGE >> 3]
+        header = self._bytes_at(message, layout.STRING_BYTES + 8).cast("q")
+        text = self._bytes_at(message + header[layout.STRING_OFFSET >> 3], header[layout.STRING_BYTES >> 3])
+        return FlowFault(bytes(text).decode(errors="replace"), self._trace())
+
+    def _trace(self) -> list[tuple[str, int, int]]:
+        """The frames under the last error, innermost first, without the library's.
+
+        A frame ends with a word that holds its site, its size in words shifted up by 32, and its unit by 56.
+        """
+        units = {unit.number & 0xFF: unit for unit in self.units[1:]}
+        places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
+        stack = []
+        top = min(self._words[layout.ERROR_TOP >> 3], layout.PAGE_TABLE)
+        while top > layout.STACK_START:
+            word = self._words[(top >> 3) - 1]
+            if word not in places:
+                places[word] = _place(units.get(word >> 56 & 0xFF), word & 0xFFFFFFFF)
+            if place := places[word]:
+                stack.append(place)
+            top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
+        return stack
+
+
+def _place(unit: Unit | None, site: int) -> tuple[str, int, int] | None:
+    if unit is None:
+        return None
+    path, line, column, is_library = unit.locate(site)
+    return None if is_library and path != unit.main_path else (path, line, column)
+
+
+def _exit(status: int, _b: int, _c: int) -> int:
+    raise FlowExit(status)
+
+
+def _exhausted(_a: int, _b: int, _c: int) -> int:
+    raise MemoryError
