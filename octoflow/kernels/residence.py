@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
 from octoflow.kernels import layout
-from octoflow.kernels.layout import PLACE_AWAY, PLACE_COPIED, PLACE_STALE, UNFILLED
+from octoflow.kernels.layout import PLACE_COPIED, PLACE_STALE, UNFILLED
 from octoflow.vulkan import OutOfDeviceMemory, VulkanError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Residence:
             return buffer
         buffer = self._buffers[array] = self._allocate(size, needed)
         self._held += size
-        self._change_place(array, add=PLACE_AWAY | PLACE_COPIED)
+        self._change_place(array, add=PLACE_COPIED)
         if self._words.place(array) & UNFILLED:
             self._device.zero(buffer, size)
         else:
@@ -110,7 +110,7 @@ class Residence:
         self._reads.pop(array, None)
         self._held -= buffer.size
         buffer.free()
-        self._words.set_place(array, self._words.place(array) & UNFILLED or PLACE_AWAY)
+        self._change_place(array, remove=PLACE_COPIED | PLACE_STALE)
 
     def evict(self, array: int) -> None:
         self.download(array)
