@@ -137,6 +137,9 @@ class Loader:
                 source = Source(path, file.read())
         except OSError as error:
             raise SourceError(path, 1, 1, f"cannot read the file: {error.strerror}") from None
+        return self.add(source, real_path)
+
+    def add(self, source: Source, real_path: str) -> Module:
         is_library = real_path.startswith(os.path.join(os.path.realpath(self.stdlib), ""))
         module = self.modules[real_path] = Module(source, len(self.modules), is_library)
         for node in statements_in(module.tree):
@@ -148,7 +151,7 @@ class Loader:
         name = use.text if use.text.endswith(".flow") else use.text + ".flow"
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer.source.path), *self.include)]
         for path in (*paths, os.path.join(self.stdlib, name.removeprefix("stdlib/"))):
-            if os.path.isfile(path) and not os.path.samefile(path, importer.source.path):
+            if os.path.isfile(path) and self.modules.get(os.path.realpath(path)) is not importer:
                 tidy = os.path.normpath(path)
                 return tidy if os.path.realpath(tidy) == os.path.realpath(path) else path
         raise importer.error(use, f"cannot find the module {use.text}")

@@ -12,7 +12,7 @@ _LEVELS = ("||", "&&", "== != < > <= >=", "|", "^", "&", "<< >>", "+ -", "* / %"
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
 _WORD_OPERATORS = {"and": "&&", "or": "||"}
 _DECLARING_WORDS = frozenset(("stream", "kernel", "stage", "var", "enum"))
-_CONTEXTUAL_WORDS = _DECLARING_WORDS | {"match", "case", "temporal", "and", "or"}
+_CONTEXTUAL_WORDS = _DECLARING_WORDS | {"match", "case"}
 _ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="))
 _PATTERN_STARTS = frozenset(("name", "int", "float", "string", "fstring", "true", "false", "-"))
 _EXPRESSION_STARTS = _PATTERN_STARTS | {"!", "(", "[", "{", "if", "fn"}
@@ -270,7 +270,7 @@ class Parser:
         """The binary operator that stands here, just after an operand, or an empty string."""
         token = self.token
         if token.text in _WORD_OPERATORS and not token.starts_line:
-            return "" if self.peek(-1).text in _CONTEXTUAL_WORDS else _WORD_OPERATORS[token.text]
+            return _WORD_OPERATORS[token.text]
         return token.kind if token.kind in _PRECEDENCE else ""
 
     def binary(self, loosest: int) -> Node:
@@ -399,11 +399,13 @@ class Parser:
         """The hole with this content, if it is a whole expression. `offsets` run from its `{` to its `}`."""
         precision = _PRECISION.search(content)
         tokens = scan(content[: precision.start()] if precision else content)
-        if tokens[-1].kind != "eof":
+        gaps = zip([0] + [token.end for token in tokens], [token.start for token in tokens], strict=False)
+        written = b"".join(self.source.data[offsets[start + 1] : offsets[stop + 1]] for start, stop in gaps)
+        if tokens[-1].kind != "eof" or written.strip():  # an escape such as \n is no space, and a comment is text
             return None
         for token in tokens:
             token.start, token.end = offsets[token.start + 1], offsets[token.end + 1]
-        parser = Parser(Source(self.source.path, b""), tokens)  # its errors are dropped, so they need no place
+        parser = Parser(self.source, tokens)
         try:
             value = parser.expression()
             parser.expect("eof")

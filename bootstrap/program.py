@@ -10,6 +10,7 @@ from bootstrap.expressions import expression
 from bootstrap.faults import Faults, unmarked
 from bootstrap.host import Host
 from bootstrap.modules import Definition, Loader, Module
+from bootstrap.pipelines import Pipelines
 from bootstrap.printing import fixed, show
 from bootstrap.scope import Scope
 from bootstrap.statements import RESULT, Body
@@ -65,6 +66,7 @@ class Program:
             "faults": self.faults,
             "host": host,
             "launcher": kernels.Launcher(self),
+            "pipelines": Pipelines(self),
             "program": self,
         }
         self.loader = Loader(stdlib, include, self.namespace)

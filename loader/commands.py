@@ -95,7 +95,7 @@ def _run(options: Options) -> int:
             if unit:
                 run.run_unit(job.compiler, unit, bridge, _write, job.kernels, options.max_memory)
             else:
-                run.interpret(options.files[0], options.include, bridge, _write)
+                run.interpret(job.compiler, options.files[0], options.include, bridge, _write)
         finally:
             if options.timeout:
                 _set_timeout(0)

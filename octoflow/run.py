@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from octoflow.compiler import STDLIB
+from octoflow.services import Bridge
 
 TYPE_CHECKING = False  # importing typing costs start-up time
 if TYPE_CHECKING:
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
 
     from octoflow.compiler import Compiler, Unit
     from octoflow.kernels import KernelOptions
-    from octoflow.services import Bridge
 
 
 def run_unit(
@@ -36,9 +36,17 @@ def run_unit(
         machine.close()
 
 
-def interpret(path: str, include: list[str], bridge: Bridge, write: Callable[[bytes], object]) -> None:
+def interpret(
+    compiler: Compiler, path: str, include: list[str], bridge: Bridge, write: Callable[[bytes], object]
+) -> None:
+    """`compiler` is started only if the program calls `octo_compile`."""
     from bootstrap.interpreter import Interpreter
+    from octoflow.kernels.modules import Modules
 
+    modules = Modules(compiler, include)
+    bridge = Bridge(
+        bridge.permissions, bridge.args, {"octo_compile": modules.octo_compile, "source_of": modules.source_of}
+    )
     Interpreter(bridge, write, STDLIB, include).run(path)
 
 

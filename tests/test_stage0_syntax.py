@@ -42,6 +42,8 @@ def test_tokens_have_byte_offsets():
         ("a = b or c and d", "(assign:= a (|| b (&& c d)))"),
         ("a = b\nor = 1", "(assign:= a b) (assign:= or 1)"),
         ("var var = 1 var = 2", "(var:var 1) (assign:= var 2)"),
+        ("a = match and stage", "(assign:= a (&& match stage))"),
+        ('print("{\\na} {a // b}")', "(call:print (interpolation string:{\na} {a // b}))"),
         ("match(x)", "(call:match x)"),
         ("match x case -1, 2 f() else g() end", "(match x (case (- 1) 2 (block call:f)) (block call:g))"),
         ("return\nf()", "return call:f"),
