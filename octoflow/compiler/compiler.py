@@ -35,12 +35,10 @@ class Compiler:
         if self._runtime is None:
             if data := cache.read(f"{fingerprint()}.runtime"):
                 self._runtime = Unit.from_bytes(data, RUNTIME_REQUEST, self.make_spirv)
-            elif self.stage0:
-                self._runtime = self._cached_unit(RUNTIME_REQUEST, f"{fingerprint()}.stage0-runtime")
             else:
-                from octoflow.compiler.toolchain import toolchain
+                from octoflow.compiler.toolchain import built_by_stage0, toolchain
 
-                self._runtime = toolchain().runtime
+                self._runtime = built_by_stage0(RUNTIME_REQUEST) if self.stage0 else toolchain().runtime
         return self._runtime
 
     def unit(self, request: Request) -> Unit:
@@ -48,7 +46,14 @@ class Compiler:
         request = self._completed(request.changed(emit="wasm"))
         if self.compile_on not in ("auto", "cpu"):  # asking for a device is asking to see the passes run there
             return self._new_unit(request)
-        return self._cached_unit(request, self._entry_name(request, "unit"))
+        name = self._entry_name(request, "unit")
+        if data := cache.read(name):
+            unit = Unit.from_bytes(data, request, self.make_spirv)
+            if all(path in request.pinned or probe(path) == text for path, text in unit.request.pinned.items()):
+                return unit
+        unit = self._new_unit(request)
+        store(name, unit.to_bytes())
+        return unit
 
     def compile(self, request: Request) -> Reply:
         """Runs the compiler, whatever the cache holds."""
@@ -78,15 +83,6 @@ class Compiler:
     def _entry_name(self, request: Request, kind: str) -> str:
         setting = ascii((fingerprint(), HOME, os.getcwd() if request.pinned else "", self.stage0))
         return f"{cache.digest(setting.encode(), *request.identity())}.{kind}"
-
-    def _cached_unit(self, request: Request, name: str) -> Unit:
-        if data := cache.read(name):
-            unit = Unit.from_bytes(data, request, self.make_spirv)
-            if all(path in request.pinned or probe(path) == text for path, text in unit.request.pinned.items()):
-                return unit
-        unit = self._new_unit(request)
-        store(name, unit.to_bytes())
-        return unit
 
     def _new_unit(self, request: Request) -> Unit:
         unit = self._compile(request).unit

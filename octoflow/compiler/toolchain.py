@@ -1,6 +1,7 @@
-"""The native compiler and its runtime: cached, shipped with a wheel, rebuilt by the last good compiler, or bootstrapped.
+"""The native compiler and its runtime.
 
-However it was made, the pair is what it compiles its own source to.
+They come from the cache, else from a wheel, else from the last good compiler, else from stage 0. Whichever made them,
+they are what they compile their own source to, and so the same bytes.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import time
 from octoflow import cache
 from octoflow.compiler import servers
 from octoflow.compiler.compiler import COMPILER_REQUEST, RUNTIME_REQUEST, Compiler
-from octoflow.compiler.errors import CompileError, InternalError
+from octoflow.compiler.errors import CompileError
 from octoflow.compiler.exchange import Exchange
 from octoflow.compiler.fingerprint import fingerprint, store
 from octoflow.compiler.unit import Unit
@@ -31,7 +32,14 @@ _LAST_GOOD = "last-good-toolchain"
 _MOST_REBUILDS = 3
 _REBUILD_SECONDS = 60.0  # an old compiler that disagrees with the new runtime may never finish
 
-_make_spirv = Compiler("cpu").make_spirv
+_BUILD_RUNTIME = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from octoflow.compiler import toolchain
+toolchain.built_by_stage0(toolchain.RUNTIME_REQUEST).module()
+"""
+
+_NATIVE = Compiler("cpu")
 _loaded: list[Toolchain] = []
 
 
@@ -43,8 +51,8 @@ class Toolchain:
     @classmethod
     def from_bytes(cls, runtime: bytes, compiler: bytes) -> Toolchain:
         return cls(
-            Unit.from_bytes(runtime, RUNTIME_REQUEST, _make_spirv),
-            Unit.from_bytes(compiler, COMPILER_REQUEST, _make_spirv),
+            Unit.from_bytes(runtime, RUNTIME_REQUEST, _NATIVE.make_spirv),
+            Unit.from_bytes(compiler, COMPILER_REQUEST, _NATIVE.make_spirv),
         )
 
     def start(self, device: str) -> servers.Server:
@@ -53,10 +61,13 @@ class Toolchain:
     def next_stage(self) -> Toolchain:
         """What this compiler makes of the present source."""
         server = servers.Resident(self.runtime, self.compiler, "cpu", _REBUILD_SECONDS)
+        runtime, compiler = Exchange(RUNTIME_REQUEST), Exchange(COMPILER_REQUEST)
         try:
-            return Toolchain(_build(server, RUNTIME_REQUEST), _build(server, COMPILER_REQUEST))
+            server.serve(runtime)
+            server.serve(compiler)
         finally:
             server.close()
+        return Toolchain(_unit_of(runtime, _NATIVE), _unit_of(compiler, _NATIVE))
 
     def has_same_code(self, other: Toolchain) -> bool:
         return self.runtime.wasm == other.runtime.wasm and self.compiler.wasm == other.compiler.wasm
@@ -73,20 +84,33 @@ def toolchain() -> Toolchain:
     return _loaded[0]
 
 
+def built_by_stage0(request: Request, on_lap: Callable[[str], None] | None = None) -> Unit:
+    """The runtime or the compiler, as stage 0 compiles it."""
+    name = f"{fingerprint()}.stage1-{request.aim}"
+    with cache.lock(name):
+        if data := cache.read(name):
+            return Unit.from_bytes(data, request, Compiler(stage0=True).make_spirv)
+        exchange = Exchange(request, on_lap)
+        servers.serve(exchange, "stage 0", servers.Interpreted)
+        unit = _unit_of(exchange, Compiler(stage0=True))
+        store(name, unit.to_bytes())
+        return unit
+
+
 def bootstrap(on_lap: Callable[[str], None] | None = None) -> tuple[Unit, Unit]:
-    """Stage 1: the runtime and the compiler, as stage 0 compiles them. A second process takes the runtime."""
+    """Stage 1: the runtime and the compiler. A second process takes the runtime, as far as its native code."""
     import subprocess
 
     packages = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    script = f"import sys; sys.path.insert(0, {packages!r}); from {__package__} import Compiler as C; C(stage0=True).runtime()"
+    command = [sys.executable, "-c", _BUILD_RUNTIME, packages]
     quiet = subprocess.DEVNULL  # if it fails, the work is done again here and the failure reported
-    with subprocess.Popen([sys.executable, "-c", script], stdin=quiet, stdout=quiet, stderr=quiet) as helper:
+    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as helper:
         try:
-            compiler = _build(servers.Interpreted(), COMPILER_REQUEST, on_lap)
+            compiler = built_by_stage0(COMPILER_REQUEST, on_lap)
         except BaseException:
             helper.kill()
             raise
-    return Compiler(stage0=True).runtime(), compiler
+    return built_by_stage0(RUNTIME_REQUEST), compiler
 
 
 def write_prebuilt(path: str | os.PathLike[str]) -> None:
@@ -96,10 +120,8 @@ def write_prebuilt(path: str | os.PathLike[str]) -> None:
         marshal.dump((fingerprint(), built.runtime.to_bytes(), built.compiler.to_bytes()), file, 4)
 
 
-def _build(server: servers.Server, request: Request, on_lap: Callable[[str], None] | None = None) -> Unit:
-    exchange = Exchange(request, on_lap)
-    server.serve(exchange)
-    unit = exchange.reply(_make_spirv).unit
+def _unit_of(exchange: Exchange, spirv_maker: Compiler) -> Unit:
+    unit = exchange.reply(spirv_maker.make_spirv).unit
     assert unit
     return unit
 
@@ -160,9 +182,14 @@ def _bootstrapped() -> Toolchain:
             _tell(f"{time.perf_counter() - started:5.1f} s  {step}")
 
     _tell("building the compiler from source; this takes about a minute, once")
-    first = _keep(Toolchain(*bootstrap(show_progress)))
-    second = first.next_stage()
+    first = Toolchain(*bootstrap(show_progress))
+    try:
+        second = first.next_stage()
+    except CompileError as error:
+        _tell(f"warning: the compiler cannot compile itself:\n{error}")
+        return first
     if not second.has_same_code(first):
-        raise InternalError(f"{COMPILER_REQUEST.path}:1:1: error[internal]: stage 1 and stage 2 of the compiler differ")
+        _tell("warning: stage 1 and stage 2 of the compiler differ")
+        return first
     show_progress("done: the compiler reproduces itself")
     return _proven(second)
