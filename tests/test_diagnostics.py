@@ -77,7 +77,7 @@ def test_an_error_in_an_import_names_that_file(compiler, tmp_path):
     assert [diagnostic[:3] for diagnostic in error.diagnostics] == [(str(tmp_path / "shapes.flow"), 1, 5)]
 
 
-@pytest.mark.parametrize("text", ["use \"runtime/intrinsics\"\nprint(load_int(8))", "use runtime\nruntime.load_int(8)"])
+@pytest.mark.parametrize("text", ['use "runtime/intrinsics"\nprint(load_int(8))', "use runtime\nruntime.load_int(8)"])
 def test_raw_memory_is_out_of_a_programs_reach(compiler, text):
     assert places(refusal(compiler, "main.flow", text)) == [(2, "unknown-function")]
 
