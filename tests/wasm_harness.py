@@ -100,8 +100,8 @@ def _assemble(lines, names):
     return rows
 
 
-def emit(text, number=0, statics=b""):
-    """The module for a unit whose first two functions are `fail_check` and `poll`."""
+def on_unit(expression, text, setup="", number=0, statics=b""):
+    """The value of an expression in which `unit` is a unit whose first two functions are `fail_check` and `poll`."""
     functions = []
     for line in filter(None, map(str.strip, re.split("[;\n]", text))):
         if line.split()[0] in ENUMS["Role"]:
@@ -122,6 +122,10 @@ def emit(text, number=0, statics=b""):
         )
         code += rows
     given = {"code": code, "heads": heads, "names": names, "statics": statics, "number": number}
-    problems, wasm = evaluate("[verify_ir(unit), emit_wasm(unit)]", setup=SETUP, **given)
+    return evaluate(expression, setup=SETUP + setup, **given)
+
+
+def emit(text, number=0, statics=b""):
+    problems, wasm = on_unit("[verify_ir(unit), emit_wasm(unit)]", text, number=number, statics=statics)
     assert problems == []
     return wasm
