@@ -99,7 +99,7 @@ def test_the_resident_compilers_memory_levels_off(compiler):
     def size_after(requests):
         for _ in range(requests):
             server.serve(Exchange(Request("main.flow", "print(1)", emit="check")))
-        return server._machine.memory.size
+        return server._machine.memory.size()
 
     try:
         assert size_after(60) * 1.5 > size_after(120)

@@ -96,5 +96,5 @@ class Unit:
     @classmethod
     def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
         wasm, layout, entries, stored, pinned = marshal.loads(data)
-        files = [(path if path in pinned else os.path.join(HOME, path), *rest) for path, *rest in stored]
+        files = [(path if path in pinned else os.path.join(HOME, path), library, at) for path, library, at in stored]
         return cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
