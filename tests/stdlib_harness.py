@@ -1,22 +1,54 @@
-"""Runs a piece of .flow under stage 0 on Python values, for the tests of the standard library."""
+"""Runs pieces of .flow in this process, as native code or under stage 0."""
 
 import tempfile
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from bootstrap.interpreter import Interpreter
+from octoflow.compiler import Compiler, Request
+from octoflow.kernels import KernelOptions, attach
+from octoflow.machine import Machine
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
 
 STDLIB = Path(__file__).parent.parent / "stdlib"
 
 
-def evaluate(expression, *, setup="", grants=(), args=(), **variables):
-    """The value of `expression` after `setup` has run, with each keyword argument as a variable."""
+@cache
+def native_compiler():
+    return Compiler("cpu")
+
+
+@contextmanager
+def loaded(source, bridge, write, **options):
+    """A machine, and the program that is loaded into it."""
+    compiler = native_compiler()
+    unit = compiler.unit(Request("program.flow", text=source))
+    machine = Machine(compiler.runtime(), bridge, write, **options)
+    try:
+        attach(machine, KernelOptions(device="cpu"), compiler)
+        machine.load(unit)
+        yield machine, unit
+    finally:
+        machine.close()
+
+
+def run(source, bridge, write, native):
+    if native:
+        with loaded(source, bridge, write) as (machine, unit):
+            machine.run(unit, timeout=120)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "program.flow")
+        program.write_text(source)
+        Interpreter(bridge, write, str(STDLIB), []).run(str(program))
+
+
+def evaluate(expression, *, setup="", grants=(), args=(), native=False, **variables):
+    """The value of `expression` after `setup` has run, with each other keyword argument as a variable."""
     results = []
     bridge = Bridge(Permissions.from_grants(grants), list(args), {"input": variables.get, "result": results.append})
     lines = [f'let {name} = host_call("input", ["{name}"])' for name in variables]
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "program.flow")
-        program.write_text("\n".join([*lines, setup, f'host_call("result", [{expression}])']))
-        Interpreter(bridge, lambda output: None, str(STDLIB), []).run(str(program))
+    run("\n".join([*lines, setup, f'host_call("result", [{expression}])']), bridge, lambda output: None, native)
     return results[0]

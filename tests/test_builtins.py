@@ -1,16 +1,23 @@
-"""The portable builtins, under stage 0, against Python and NumPy."""
+"""The portable builtins, under stage 0 and as native code, against Python and NumPy."""
 
 import json
 import math
 import random
 import statistics
 import struct
+from functools import partial
 
 import numpy as np
 import pytest
-from stdlib_harness import evaluate
+import stdlib_harness
 
 from bootstrap.errors import FlowFault
+
+
+@pytest.fixture(params=["stage0", "native"])
+def evaluate(request):
+    return partial(stdlib_harness.evaluate, native=request.param == "native")
+
 
 CASES = {
     r'trim(" \t a b\n")': "a b",
@@ -55,7 +62,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("expression", CASES)
-def test_values_and_their_types(expression):
+def test_values_and_their_types(evaluate, expression):
     assert repr(evaluate(expression)) == repr(CASES[expression])
 
 
@@ -78,13 +85,13 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("expression", FAULTS)
-def test_faults(expression):
+def test_faults(evaluate, expression):
     with pytest.raises(FlowFault, match=FAULTS[expression]):
         evaluate(expression, setup="let cycle = []  push(cycle, cycle)")
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 100])
-def test_sorts_are_stable(size):
+def test_sorts_are_stable(evaluate, size):
     rng = random.Random(size)
     rows = [[rng.randrange(9), rng.randrange(9) / 2, rng.choice("abé"), i] for i in range(size)]
     for column in range(3):
@@ -100,7 +107,7 @@ def test_sorts_are_stable(size):
 
 
 @pytest.mark.parametrize("size", [2, 9, 600])
-def test_statistics(size):
+def test_statistics(evaluate, size):
     a, b = np.random.default_rng(size).normal(size=(2, size))
     expected = {
         "mean(a)": a.mean(),
@@ -114,7 +121,7 @@ def test_statistics(size):
     assert evaluate(f"[{', '.join(expected)}]", a=a.tolist(), b=b.tolist()) == pytest.approx(list(expected.values()))
 
 
-def test_gpu_functions():
+def test_gpu_functions(evaluate):
     a, b = np.random.default_rng(0).uniform(0.1, 9, (2, 300)).astype(np.float32)
     wide = a.astype(float)
     expected = {
@@ -141,19 +148,19 @@ def test_gpu_functions():
         assert result == np.float32(expected[call]).tolist(), call
 
 
-def test_random_numbers_fill_their_range():
+def test_random_numbers_fill_their_range(evaluate):
     for draws in evaluate("[map_each(range(2000), fn(i) random() * 2 + 3 end), gpu_random(2000, 3, 5)]"):
         counts, _ = np.histogram(draws, bins=4, range=(3, 5))
         assert counts.sum() == 2000 and counts.min() > 350 and max(draws) < 5
 
 
-def test_json_matches_python():
+def test_json_matches_python(evaluate):
     value = {"a": [1, -2.5, None, True, {}], 'é"\\\n\x01': [[]], "": "x"}
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     assert evaluate("[json_stringify(value), json_parse(text)]", value=value, text=text) == [text, value]
 
 
-def test_files(tmp_path, monkeypatch):
+def test_files(evaluate, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     setup = r"""
     write_file("text", "a\n")  append_file("text", "b")
@@ -177,7 +184,7 @@ def test_files(tmp_path, monkeypatch):
     assert (tmp_path / "floats").read_bytes() == struct.pack("<2f", 0.5, -3)
 
 
-def test_process():
+def test_process(evaluate):
     results = evaluate('[exec("echo", "a b", "$c"), argc(), args(0), args(1)]', grants=["exec"], args=["x"])
     assert results == [{"status": 0, "output": "a b $c\n", "ok": True, "error": ""}, 1, "x", ""]
     response = evaluate('http_get("not a url")')

@@ -159,7 +159,7 @@ class Machine:
         if name in _FLUSHING_SERVICES:
             self.flush()
         service = self.services.get(name)
-        result = service(*arguments) if service else self.bridge.call(name, arguments)
+        result: Any = service(*arguments) if service else self.bridge.call(name, arguments)
         if self._is_interrupted():
             raise Trap("interrupted")
         try:
