@@ -27,7 +27,9 @@ class _Function:
         self.statements(rng.randint(1, 6))
         total = "0"
         for number in VARIABLES["I64"]:
-            total = self.define("I64", "Add", self.define("I64", "Multiply", total, 31), self.define("I64", "Get", f"#{number}"))
+            total = self.define(
+                "I64", "Add", self.define("I64", "Multiply", total, 31), self.define("I64", "Get", f"#{number}")
+            )
         self.lines.append(f"Return {total}")
 
     def define(self, kind, op, *operands):
@@ -65,7 +67,9 @@ class _Function:
             return self.value(wanted, depth - 1)
 
         if depth == 0 or roll < 0.15:
-            return self.define(kind, "Get", f"#{rng.choice(VARIABLES[kind])}") if rng.random() < 0.3 else self.leaf(kind)
+            return (
+                self.define(kind, "Get", f"#{rng.choice(VARIABLES[kind])}") if rng.random() < 0.3 else self.leaf(kind)
+            )
         if roll < 0.2:
             return self.define(kind, "Select", operand("Bool"), operand(), operand())
         if kind == "Bool":
@@ -81,9 +85,13 @@ class _Function:
             return self.define(kind, rng.choice(SHIFTS), operand(), f"{rng.choice([0, 1, 16, 31])}:{kind}")
         if roll < 0.5:
             divisor = self.define(kind, "Add", self.define(kind, "And", operand(), f"7:{kind}"), f"1:{kind}")
-            return self.define(kind, rng.choice(["Quotient", "QuotientUnsigned", "RemainderUnsigned"]), operand(), divisor)
+            return self.define(
+                kind, rng.choice(["Quotient", "QuotientUnsigned", "RemainderUnsigned"]), operand(), divisor
+            )
         if kind == "I64" and roll < 0.62:
-            return self.define(kind, rng.choice(["Add", "Subtract", "Multiply"]) + "Checked", operand(), operand(), self.site())
+            return self.define(
+                kind, rng.choice(["Add", "Subtract", "Multiply"]) + "Checked", operand(), operand(), self.site()
+            )
         if kind == "I64" and roll < 0.72:
             return self.define(kind, "Load", *self.place())
         if kind == "I64" and roll < 0.8 and self.callees:
@@ -150,7 +158,9 @@ class _Function:
         def body():
             index = self.define("I64", "Get", f"#{counter}")
             self.lines.append(f"If {self.define('Bool', 'Not', self.define('Bool', 'Less', index, stop))}; Break; End")
-            self.lines.append(f"Set.I64 {self.define('I64', 'Add', index, rng.choice([1, 1, 2]))} #{counter}; Interrupt")
+            self.lines.append(
+                f"Set.I64 {self.define('I64', 'Add', index, rng.choice([1, 1, 2]))} #{counter}; Interrupt"
+            )
             if rng.random() < 0.3:
                 self.lines.append(f"Bounds {rng.choice([index, 'x', 'y'])} {rng.choice([stop, 'x', 3])} {self.site()}")
             self.statements(rng.randint(1, 3))
