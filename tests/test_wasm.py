@@ -1,23 +1,11 @@
 """The Wasm emitter's conventions, on hand-written IR."""
 
-import numpy as np
 import pytest
-from wasm_harness import CONSTANTS, ENUMS, STATIC_BASE, emit
+from wasm_harness import CONSTANTS, ENUMS, IMPORTS, RUNTIME, SAVED, SHARED, STATIC_BASE, Machine, emit
 
-from octoflow.engine import Linker, Memory, Trap, compile_module
+from octoflow.engine import Trap, compile_module
 
 MAX, MIN = 2**63 - 1, -(2**63)
-STACK, WORKER, ARGUMENTS, DATA, SAVED, SHARED = (n << 17 for n in range(1, 7))
-
-# Both tell the host of their `sp`, so that it can look at the stack as a collector would.
-RUNTIME = """
-Host fail_check Void RAW EXPORTED
-  f = Param.I32 #0; x = Param #1; y = Param #2; top = StackTop; wide = Convert f; r = CallHost top wide x y; Throw
-Host poll Void RAW EXPORTED
-  top = StackTop; r = CallHost top 0 0 0; Return
-Host call_entry I64 RAW EXPORTED
-  slot = Param #0; w = Param #1; first = Param #2; stop = Param #3; r = CallSlot slot w first stop; Return r
-"""
 
 HOST = """
 Host triangle I64 EXPORTED slot=1
@@ -55,7 +43,8 @@ Host numbers I64 EXPORTED
 
 KERNELS = """
 Device item I64
-  i = Param #0; address = Argument #96; length = Argument #104; Bounds i length @9; r = Load address i #Heap,8,0; Return r
+  i = Param #0; address = Argument #96; length = Argument #104; Bounds i length @9
+  r = Load address i #Heap,8,0; Return r
 Entry reverse Void slot=1 locals=1
   t = Thread; last = Argument #112; i = Subtract last t; v = Call i #item; Store _ _ v #Local,8,0
   w = Load _ _ #Local,8,0; out = Argument #120; Store out t w #Heap,8,0; Return
@@ -79,45 +68,6 @@ Entry scan Void WAITS slot=3 locals=1
   End
   total = Load _ place #Shared,8,0; out = Argument #120; at = Load _ _ #Local,8,0; Store out at total #Heap,8,0; Return
 """
-IMPORTS = "Import fail_check Void RAW; f = Param.I32 #0; x = Param #1; y = Param #2; Import poll Void RAW"
-
-
-class Machine:
-    def __init__(self, *modules):
-        self.memory = Memory(16)
-        self.words = np.frombuffer(self.memory.view[: self.memory.size()], np.int64)
-        self.words[CONSTANTS["STACK_LIMIT"] // 8] = WORKER
-        self.reports = []
-        self.linker = Linker(self.memory, self.report)
-        self.runtime, *_ = [self.linker.instantiate(module) for module in modules]
-        self.runtime.function("load")()
-
-    def report(self, top, *numbers):
-        trace, at = [], top // 8
-        while word := int(self.words[at - 1]):
-            trace.append(word & 0xFFFFFFFF)
-            at -= word >> 32 & 0xFFFFFF
-        self.reports.append((numbers, trace, set(self.words[STACK // 8 : top // 8].tolist())))
-        return 0
-
-    def call(self, name, *arguments):
-        return self.runtime.function(name)(STACK, *arguments)
-
-    def put(self, address, *words):
-        self.words[address // 8 :][: len(words)] = words
-
-    def launch(self, slot, values, threads, last=0):
-        """Runs an entry, and gives its status and its output."""
-        self.put(DATA, *values)
-        self.put(ARGUMENTS + CONSTANTS["ARGUMENT_BLOCK_SIZE"], 8)
-        self.put(ARGUMENTS + 96, DATA, len(values), last, DATA + 4096)
-        self.put(WORKER, ARGUMENTS, 0, 0, SHARED, SAVED)
-        return self.call("call_entry", slot, WORKER, 0, threads), self.words[DATA // 8 + 512 :][:threads].tolist()
-
-    def fault(self):
-        """The failing thread, then the words at THREAD_FAULT."""
-        words = self.words[WORKER // 8 :]
-        return [words[CONSTANTS["THREAD_ID"] // 8], *words[CONSTANTS["THREAD_FAULT"] // 8 :][:5]]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,10 @@ import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from stdlib_harness import evaluate
+
+from octoflow.engine import Linker, Memory
 
 ROOT = Path(__file__).parent.parent
 SOURCE = (ROOT / "selfhost/ir/ir.flow").read_text() + (ROOT / "stdlib/abi.flow").read_text()
@@ -20,6 +23,18 @@ ENUMS = {
 }
 CONSTANTS = {name: int(value, 0) for name, value in re.findall(r"let (\w+)(?:: \w+)? = (\d\w*)", SOURCE)}
 STATIC_BASE = 65536
+STACK, WORKER, ARGUMENTS, DATA, SAVED, SHARED = (n << 17 for n in range(1, 7))
+
+# Both tell the host of their `sp`, so that it can look at the stack as a collector would.
+RUNTIME = """
+Host fail_check Void RAW EXPORTED
+  f = Param.I32 #0; x = Param #1; y = Param #2; top = StackTop; wide = Convert f; r = CallHost top wide x y; Throw
+Host poll Void RAW EXPORTED
+  top = StackTop; r = CallHost top 0 0 0; Return
+Host call_entry I64 RAW EXPORTED
+  slot = Param #0; w = Param #1; first = Param #2; stop = Param #3; r = CallSlot slot w first stop; Return r
+"""
+IMPORTS = "Import fail_check Void RAW; f = Param.I32 #0; x = Param #1; y = Param #2; Import poll Void RAW"
 
 SETUP = f"""
 use "{ROOT}/selfhost/ir/ir"
@@ -116,10 +131,9 @@ def on_unit(expression, text, setup="", number=0, statics=b""):
         ops = [ENUMS["Op"][row[0]] for row in rows]
         variables = max((row[6] + 1 for row, op in zip(rows, ops, strict=True) if op == "Set"), default=0)
         flags = sum(CONSTANTS[option] for option in options if "=" not in option)
-        heads.append(
-            [len(code), len(rows), ENUMS["Role"].index(role), flags, ENUMS["Kind"].index(result), ops.count("Param")]
-            + [variables, settings.get("slot", 0), settings.get("locals", 0), 64 * (role == "Entry")]
-        )
+        signature = [ENUMS["Role"].index(role), flags, ENUMS["Kind"].index(result), ops.count("Param")]
+        storage = [variables, settings.get("slot", 0), settings.get("locals", 0), 64 * (role == "Entry")]
+        heads.append([len(code), len(rows), *signature, *storage])
         code += rows
     given = {"code": code, "heads": heads, "names": names, "statics": statics, "number": number}
     return evaluate(expression, setup=SETUP + setup, **given)
@@ -129,3 +143,41 @@ def emit(text, number=0, statics=b""):
     problems, wasm = on_unit("[verify_ir(unit), emit_wasm(unit)]", text, number=number, statics=statics)
     assert problems == []
     return wasm
+
+
+class Machine:
+    def __init__(self, *modules):
+        self.memory = Memory(16)
+        self.words = np.frombuffer(self.memory.view[: self.memory.size()], np.int64)
+        self.words[CONSTANTS["STACK_LIMIT"] // 8] = WORKER
+        self.reports = []
+        self.linker = Linker(self.memory, self.report)
+        self.runtime, *_ = [self.linker.instantiate(module) for module in modules]
+        self.runtime.function("load")()
+
+    def report(self, top, *numbers):
+        trace, at = [], top // 8
+        while word := int(self.words[at - 1]):
+            trace.append(word & 0xFFFFFFFF)
+            at -= word >> 32 & 0xFFFFFF
+        self.reports.append((numbers, trace, set(self.words[STACK // 8 : top // 8].tolist())))
+        return 0
+
+    def call(self, name, *arguments):
+        return self.runtime.function(name)(STACK, *arguments)
+
+    def put(self, address, *words):
+        self.words[address // 8 :][: len(words)] = words
+
+    def launch(self, slot, values, threads, last=0):
+        """Runs an entry, and gives its status and its output."""
+        self.put(DATA, *values)
+        self.put(ARGUMENTS + CONSTANTS["ARGUMENT_BLOCK_SIZE"], 8)
+        self.put(ARGUMENTS + 96, DATA, len(values), last, DATA + 4096)
+        self.put(WORKER, ARGUMENTS, 0, 0, SHARED, SAVED)
+        return self.call("call_entry", slot, WORKER, 0, threads), self.words[DATA // 8 + 512 :][:threads].tolist()
+
+    def fault(self):
+        """The failing thread, then the words at THREAD_FAULT."""
+        words = self.words[WORKER // 8 :]
+        return [words[CONSTANTS["THREAD_ID"] // 8], *words[CONSTANTS["THREAD_FAULT"] // 8 :][:5]]
