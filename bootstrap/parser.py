@@ -183,7 +183,7 @@ class Parser:
             node.children = self.listed(self.parameter, ")")
             node.annotation = self.type() if self.accept("->") else None
         if keyword == "fn" and self.accept(":"):
-            result = Node("return", node.start, "", [self.pipeline(self.step(Node("name", node.start, PIPED)))])
+            result = Node("return", start, "", [self.pipeline(self.step(Node("name", node.start, PIPED)))])
             node.children.insert(0, Node("parameter", node.start, PIPED))
             node.children.append(Node("block", node.start, "", [result]))
         else:
