@@ -92,7 +92,7 @@ CASES = {
     "inlines_early_returns": (
         "Host I64; x = Param #0; a = Call x #magnitude; b = Call -3 #magnitude; c = Add a b"
         "; r = Call c #find; Return r",
-        {"Once": 2, "Return": 1, "Call": 1},
+        {"Once": 1, "Select": 1, "Return": 1, "Call": 1},
     ),
     "counts_within_bounds": (
         f"Entry Void; {LENGTH}; Set.I64 0 #0; {COUNTED}; Interrupt; v = Call 192:I32 i #element; w = AddChecked i 1"
