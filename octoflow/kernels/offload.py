@@ -91,6 +91,8 @@ class Offload:
                 self._options.counters.compiler_dispatches += 1
             else:
                 self._options.counters.dispatches += 1
+            if status.cut and not self.device.cuts_loops:
+                raise VulkanError("the driver cut a loop short, though it had run a longer one")
             if status.cut:
                 self.residence.restore(job.written, backups)
             return status

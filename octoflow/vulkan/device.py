@@ -21,10 +21,10 @@ from octoflow.vulkan.transfers import SMALLEST_IMPORTED, Transfers
 
 _CLEAN = Status(None, False)
 
-# The probe kernel's arguments, as u64 by offset: the passes of the closing loop that notices a cut, and of the
-# loop before it, which are twice what the drivers that cut allow.
+# The probe kernel's arguments, as u64 by offset: a grid and a block of one thread, the passes of the closing loop
+# that notices a cut, and those of the loop before it, which are twice what the drivers that cut allow.
 _PROBE_SIZE = 256
-_PROBE_ARGUMENTS = {56: 4, 192: 131072}
+_PROBE_ARGUMENTS = dict.fromkeys(range(8, 88, 8), 1) | {56: 4, 192: 131072}
 
 
 class _Access:
@@ -81,7 +81,7 @@ class Device:
         self._status_copy = ffi.new("char[]", status.SIZE)
         self._status_is_zero = False
 
-        self._probe_entry = cache.digest(adapter.identity()) + ".probe"
+        self._probe_entry = cache.digest(adapter.identity()) + ".loops"
         remembered = cache.read(self._probe_entry)
         self.cuts_loops = None if remembered is None else remembered == b"cuts"  # None until `probe` has found out
 
