@@ -100,8 +100,9 @@ def test_running_out_of_memory_can_be_caught():
       var all = none
       while true all = [all, "some text " + 1] end
     end
-    for attempt in range(3) print(try(hoard()).error) end
     print(try(array_new(100000000, 1.5)).error)
+    for attempt in [hoard, hoard, hoard] print(try(attempt()).error) end
+    for i in range(2) print_raw("") end
     print(len(array_new(500000, 1.5)))"""
     assert printed(source, max_memory=16 * MEGABYTE) == [*["out of memory"] * 4, "500000"]
 

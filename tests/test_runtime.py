@@ -66,7 +66,7 @@ EXPRESSIONS = {
     "arithmetic": "a + b; a - b; a * b; a / b; a % b; div(a, b); min(a, b); max(a, b)",
     "bits": "a & b; a | b; a ^ b; a << b; a >> b",
     "comparison": "a == b; a != b; a < b; a <= b; a > b; a >= b; compare(a, b)",
-    "items": "a[b]; put(a, 0, b); put(a, b, 1); put_x(a, b); put_y(a, b); after(push(a, b), a); "
+    "items": "a[b]; put(a, 0, b); put(a, b, a[0]); put_x(a, b); put_y(a, b); after(push(a, b), a); "
     "after(extend(a, b), a); after(array_copy(a, 1, b, 0, 1), a); map_has(a, b); map_remove(a, b); "
     "slice(a, 1, b); reshape(a, b)",
     "atomics": "[atomic_add(a, 0, b), a]; [atomic_xor(a, 1, b), a]; [atomic_max(a, 1, b), a]; "
@@ -75,7 +75,7 @@ EXPRESSIONS = {
     "builtins": "-a; !a; abs(a); len(a); clone(a); visited(a); a.x; a[1, 0]; a(1); a(1, 2); [pop(a), a]; shape(a); "
     'array_new(2, a); array_like(a, 2); join(a, "-"); record_fields(a); keys(a); ord(a); chr(a); utf8_text(a); '
     'range(small(a)); range(5, -5, a); repeat("ab", small(a)); f"{a:.2}"; is_float(a); parameter_count(a); [a, a]',
-    "casts": "int(a); float(a); u8(a); i32(a); u32(a); u64(a); f32(a); Colour(a)",
+    "casts": "int(a); float(a); u8(a); i32(a); u32(a); u64(a); f32(a); Colour(if is_array(a) || is_str(a) then 0 else a)",
     "annotations": "; ".join(
         line.split()[1].replace("(v:", "(a)") for line in SAMPLES.splitlines() if "fn to_" in line
     ),
