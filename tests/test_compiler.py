@@ -98,10 +98,10 @@ def test_the_resident_compilers_memory_levels_off(compiler):
 
     def size_after(requests):
         for _ in range(requests):
-            server.serve(Exchange(Request("main.flow", "print(1)", emit="check")))
+            server.serve(Exchange(Request("main.flow", "print(1)\n" * 30_000, emit="syntax")))
         return server._machine.memory.size()
 
     try:
-        assert size_after(60) * 1.5 > size_after(120)
+        assert size_after(40) * 1.5 > size_after(80)
     finally:
         server.close()

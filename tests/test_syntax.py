@@ -103,10 +103,11 @@ def test_both_parsers_find_the_same_holes(compiler):
     "save",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: re.sub(r"(?m)^ +", "\t", text).rstrip(),
         lambda text: text.replace("\n", " \t// é\n\n"),
     ],
-    ids=["windows", "tabs", "comments"],
+    ids=["windows", "cr", "tabs", "comments"],
 )
 def test_the_way_a_file_is_saved_does_not_matter(compiler, save):
     text = Path(SELFHOST, "parse", "expression.flow").read_text()

@@ -81,7 +81,8 @@ class Compiler:
         return request.changed(placement=placement)
 
     def _entry_name(self, request: Request, kind: str) -> str:
-        setting = ascii((fingerprint(), HOME, os.getcwd() if request.pinned else "", self.stage0))
+        places = [os.path.abspath(path) for path in (request.path, *request.include)]
+        setting = ascii((fingerprint(), HOME, places, self.stage0))
         return f"{cache.digest(setting.encode(), *request.identity())}.{kind}"
 
     def _new_unit(self, request: Request) -> Unit:

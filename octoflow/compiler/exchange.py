@@ -6,7 +6,7 @@ import time
 
 from octoflow.compiler.errors import CompileError
 from octoflow.compiler.request import AIMS, EMITS, Placement, Reply, Request
-from octoflow.compiler.sources import Sources
+from octoflow.compiler.search import Search
 from octoflow.compiler.unit import Unit
 
 TYPE_CHECKING = False
@@ -23,14 +23,14 @@ class Exchange:
     def __init__(self, request: Request, on_lap: Callable[[str], None] | None = None) -> None:
         self.request = request
         self.phases: dict[str, float] = {}
-        self._sources = Sources(request.path, request.include, request.pinned)
+        self._search = Search(request.path, request.include, request.pinned)
         self._answers: dict[str, list[Any]] = {"diagnostic": [], "start": [], "entry": [], "layout": [], "output": []}
         self._on_lap = on_lap
         self._last_lap = 0.0
         self.services: dict[str, Callable[..., object]] = {
             "request": self._fields,
-            "find_module": self._sources.find_module,
-            "open_source": self._sources.open_source,
+            "find_module": self._search.find_module,
+            "open_source": self._search.open_source,
             "lap": self._lap,
             "answer": lambda name, value: self._answers[name].append(value),
         }
@@ -40,7 +40,7 @@ class Exchange:
         self._last_lap = time.perf_counter()
         return vars(request.placement or Placement(0, 0, 0, 0)) | {
             "path": request.path,
-            "runtime": self._sources.runtime,
+            "runtime": self._search.runtime,
             "aim": AIMS.index(request.aim),
             "emit": EMITS.index(request.emit),
             "kernel": request.kernel,
@@ -48,7 +48,7 @@ class Exchange:
             "missing": request.missing,
             "optimise": request.optimise,
             "verify": request.verify,
-            "carried": self._sources.text_of(request.path).decode() if request.carry_source else "",
+            "carried": self._search.text_of(request.path).decode() if request.carry_source else "",
         }
 
     def _lap(self, name: str) -> None:
@@ -69,7 +69,7 @@ class Exchange:
         unit = None
         if self.request.emit == "wasm":
             entries = [(entry["name"], entry["function"]) for entry in answers["entry"]]
-            files = [(*file, start) for file, start in zip(self._sources.opened, answers["start"], strict=True)]
-            pinned = self.request.changed(pinned=self._sources.seen)
+            files = [(*file, start) for file, start in zip(self._search.opened, answers["start"], strict=True)]
+            pinned = self.request.changed(pinned=self._search.seen)
             unit = Unit(pinned, output, answers["layout"][0], entries, files, make_spirv)
         return Reply(output, spirv, self.phases, unit)

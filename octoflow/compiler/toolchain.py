@@ -156,20 +156,18 @@ def _prebuilt() -> Toolchain | None:
 
 
 def _rebuilt() -> Toolchain | None:
-    from octoflow.engine import EngineError
-
     last_good = cache.read(_LAST_GOOD)
-    stage = _cached(last_good.decode()) if last_good else None
-    if not stage:
-        return None
-    _tell("the compiler's source has changed; rebuilding it")
     try:
+        stage = _cached(last_good.decode()) if last_good else None
+        if not stage:
+            return None
+        _tell("the compiler's source has changed; rebuilding it")
         for _ in range(_MOST_REBUILDS):
             previous, stage = stage, stage.next_stage()
             if stage.has_same_code(previous):
                 return _proven(stage)
         _tell("the rebuilt compiler does not reproduce itself")
-    except (CompileError, EngineError) as error:
+    except Exception as error:  # noqa: BLE001 - it may be from another version, and fail against this host in any way
         _tell(f"the last good compiler cannot rebuild it:\n{error}")
     return None
 

@@ -1,0 +1,83 @@
+"""Finding the files that a program imports, and noting what the search depended on."""
+
+from __future__ import annotations
+
+import os
+
+from octoflow.compiler.errors import refusal
+from octoflow.compiler.sources import MAX_SOURCE_BYTES, RUNTIME, SELFHOST, STDLIB, TOO_LARGE, probe, read_source
+
+MAX_FILES = 2000
+
+_LIBRARY = os.path.join(STDLIB, "")
+_RAW = os.path.join(STDLIB, "runtime", "")
+_TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
+
+
+class Search:
+    """The files of one compilation.
+
+    `seen` is all that the outcome depends on outside stdlib/ and selfhost/: each file that was read, and None for each
+    place where one was sought in vain. `opened` lists (path, is_library) in the compiler's order.
+    """
+
+    def __init__(self, main: str, include: tuple[str, ...], pinned: dict[str, bytes | None]) -> None:
+        self.seen = dict(pinned)
+        self.opened: list[tuple[str, bool]] = []
+        self._include = include
+        self._size = 0
+        self._real_paths: dict[str, str] = {}
+        self._names = {self._real_path(main): main}  # a file keeps the path by which it was first found
+        self.runtime = self._names.setdefault(RUNTIME, RUNTIME)
+
+    def _real_path(self, path: str) -> str:
+        if path not in self._real_paths:
+            # The library is read for every compilation, and has no links to follow.
+            tidy = os.path.normpath(path)
+            is_own = path.startswith(_TOOLCHAIN) and tidy.startswith(_TOOLCHAIN)
+            self._real_paths[path] = tidy if is_own else os.path.realpath(path)
+        return self._real_paths[path]
+
+    def _exists(self, path: str) -> bool:
+        if path not in self.seen:
+            if self._real_path(path).startswith(_TOOLCHAIN):
+                return os.path.isfile(path)
+            self.seen[path] = probe(path)
+        return self.seen[path] is not None
+
+    def find_module(self, importer: str, name: str) -> str:
+        """The path of the file that `use name` means, or an empty string."""
+        if "\0" in name:
+            return ""
+        name = name if name.endswith(".flow") else name + ".flow"
+        own_path = self._real_path(importer)
+        include = () if own_path.startswith(_LIBRARY) else self._include  # the runtime is the same for every program
+        paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
+        for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
+            if self._exists(path) and (real_path := self._real_path(path)) != own_path:
+                return self._names.get(real_path) or self._name(path, real_path)
+        return ""
+
+    def _name(self, path: str, real_path: str) -> str:
+        tidy = os.path.normpath(path)
+        name = real_path if path not in self.seen else tidy if self._real_path(tidy) == real_path else path
+        if path in self.seen:
+            self.seen[name] = self.seen[path]
+        self._names[real_path] = name
+        return name
+
+    def text_of(self, path: str) -> bytes:
+        text = self.seen.get(path)
+        return read_source(path) if text is None else text
+
+    def open_source(self, path: str) -> dict[str, object]:
+        text, real_path = self.text_of(path), self._real_path(path)
+        self._size += len(text)
+        if self._size > MAX_SOURCE_BYTES:
+            raise refusal(path, 1, 1, "too-large", TOO_LARGE + ", imports included")
+        if len(self.opened) == MAX_FILES:
+            raise refusal(path, 1, 1, "too-large", f"the program has too many files: the limit is {MAX_FILES}")
+        is_library = real_path.startswith(_LIBRARY)
+        self.opened.append((path, is_library))
+        stem = os.path.basename(path).removesuffix(".flow")
+        return {"text": text, "stem": stem, "library": is_library, "raw": real_path.startswith(_RAW)}
