@@ -29,6 +29,8 @@ def main() -> int:
             raise
         message, status = _explain(error)
         complain(message)
+        if isinstance(error, KeyboardInterrupt):
+            os._exit(status)  # the program's thread may be stuck reading stdin, and Python's shutdown aborts on that
         return status
 
 
