@@ -52,7 +52,7 @@ PRELUDE = """struct Box(x, items, tag)
 struct Crate(tag, items, x)
 fn same(v) return v end
 fn wrap(v) let made = [] push(made, v) return made end
-fn pick(items, v) return if v > 1 then items[0] else v end
+fn pick(items, v) return if v > 1 then items[0] else v end end
 fn spoil(items, v) items[0] = v end
 fn depth(k) if k < 1 return 0 end return depth(k - 1) + 1 end
 """
