@@ -20,6 +20,7 @@ MISTAKES = {
     "foreign_words": "print(null)\nprint(True)\nprintln(1)",
     "method_call": "let items = [1]\nitems.push(2)",
     "kernel_as_value": "kernel k(a) end\nlet f = k",
+    "builtin_as_variable": "print(sum)\nlet n = count + 1\nreduce([1], 0, max)",
     "attributes": "@fast\nfn f() end\n@device(tpu)\nfn g() end",
     "listed_twice": "struct Pt(x, x)\nfn f(a, a) end",
     "try_as_step": "print(1 |> try)",
