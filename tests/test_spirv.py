@@ -1,0 +1,185 @@
+"""The SPIR-V emitter: its modules are valid, and give on Vulkan what the CPU and stage 0 give."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, SYSTEM_ICD
+from random_kernels import random_program
+
+from octoflow.compiler import Compiler, Request
+from octoflow.vulkan.spirv import needs_of
+
+HEADERS = Path("/usr/include/spirv/unified1")
+DRIVERS = {"system": SYSTEM_ICD, "newer": os.environ.get("OCTOFLOW_TEST_NEW_ICD")}
+DRIVERS = {name: manifest for name, manifest in DRIVERS.items() if manifest}
+PROGRAMS = sorted((ROOT / "tests/kernels").glob("*.flow"))
+
+SCALE = """
+kernel scale(values: [float], factor: float) -> float
+  return values[thread_id()] * factor + 0.0
+end
+scale([1.0], 2.0)
+"""
+ROTATE = """
+kernel rotate(counts: [u32])
+  let slots = shared_array(8, u32(0))
+  if local_id() == 7
+    return
+  end
+  slots[local_id()] = atomic_add(counts, 0, 1)
+  barrier()
+  counts[1] = slots[0]
+end
+rotate([u32(0), u32(0)], block=8)
+"""
+
+
+def modules(compiler, source, **options):
+    reply = compiler.compile(Request("<source>", text=source, emit="spirv", **options))
+    return {name: module for name, _, module in reply.spirv}
+
+
+def tool(*command, module):
+    done = subprocess.run([*command, "-"], input=module, capture_output=True)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
+    return done.stdout.decode()
+
+
+def validate(module):
+    tool("spirv-val", "--target-env", "vulkan1.2", module=module)
+
+
+def run_on_vulkan(octoflow, source, driver):
+    """The output and the statistics."""
+    environment = {"VK_ICD_FILENAMES": DRIVERS[driver], "OCTOFLOW_VALIDATE": "1"}
+    words = ("main.flow", "--device", "gpu", "--compile-on", "cpu", "--stats", "stats.json")
+    status, output, errors = octoflow(*words, source=source, env=environment)
+    assert (status, errors) == (0, "")
+    return output, json.loads((octoflow.folder / "stats.json").read_text())
+
+
+def check_everywhere(octoflow, source):
+    status, expected, errors = octoflow("main.flow", "--bootstrap", source=source)
+    assert (status, errors) == (0, "")
+    assert octoflow("main.flow", "--device", "cpu") == (0, expected, "")
+    for driver in DRIVERS:
+        output, statistics = run_on_vulkan(octoflow, source, driver)
+        assert output.splitlines() == expected.splitlines(), driver
+        assert statistics["dispatches"] > 0
+        assert statistics["fallbacks"] == 0
+
+
+def test_the_numbers_are_those_of_the_specification():
+    headers = (HEADERS / "spirv.h").read_text() + (HEADERS / "GLSL.std.450.h").read_text()
+    official = {name.lower(): int(value, 0) for name, value in re.findall(r"(?:Spv)?(\w+) = (\d\w*),", headers)}
+    ours = re.findall(r"let (\w+): u32 = (\w+)", (ROOT / "selfhost/spirv/numbers.flow").read_text())
+    assert len(ours) > 100
+    assert {name: int(value, 0) for name, value in ours} == {
+        name: official[name.replace("_", "").lower()] for name, _ in ours
+    }
+
+
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+def test_every_device_agrees_with_stage_0(octoflow, path):
+    check_everywhere(octoflow, path.read_text())
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_random_kernels_agree_with_stage_0(octoflow, seed):
+    check_everywhere(octoflow, random_program(seed, kernels=5))
+
+
+def test_nests_deeper_than_a_driver_allows(octoflow):
+    """Neither the match nor the run of early returns in the function that its last arm calls is too deep alone."""
+    returns = "".join(f"if n == {n}  marks[n] += {n} return {3 * n} end\n" for n in range(50, 105))
+    arms = "".join(f"case {n}  marks[n] += 1 total += {n}\n" for n in range(50))
+    source = f"""
+fn late(marks: [int], n: int) -> int
+  {returns}
+  return -1
+end
+kernel choose(marks: [int]) -> int
+  var total = 0
+  for n in range(thread_id(), thread_id() + 2)
+    match n
+    {arms}
+    else  total += late(marks, n)
+    end
+    if total > 20  break end
+    total += late(marks, 200)
+  end
+  return total
+end
+print(choose(array_new(110, 0)))
+"""
+    check_everywhere(octoflow, source)
+
+
+@pytest.mark.parametrize("optimise", [True, False])
+def test_modules_are_valid(compiler, optimise):
+    for source in [*(path.read_text() for path in PROGRAMS), random_program(3, kernels=10)]:
+        made = modules(compiler, source, optimise=optimise)
+        assert set(made) >= set(re.findall(r"^kernel (\w+)", source, re.MULTILINE))
+        for module in made.values():
+            validate(module)
+
+
+def test_a_long_loop_is_right_even_where_the_driver_cuts_it(octoflow):
+    source = """
+kernel churn(passes: int) -> u32
+  var state = u32(thread_id())
+  for i in range(passes)
+    state = state * 1664525 + 1013904223
+    if i == passes - 1
+      return state
+    end
+  end
+  return 0
+end
+print(churn(100000, grid=2))
+"""
+    states = [0, 1]
+    for _ in range(100_000):
+        states = [(state * 1664525 + 1013904223) % 2**32 for state in states]
+    for driver in DRIVERS:
+        assert run_on_vulkan(octoflow, source, driver)[0] == f"{states}\n"
+
+
+@pytest.mark.parametrize(
+    ("element", "statement", "features"),
+    [
+        ("int", "a[0] += 1", set()),
+        ("u32", "atomic_add(a, 0, 1)", set()),
+        ("int", "atomic_add(a, 0, 1)", {"atomics64"}),
+        ("u8", "a[0] += 1", {"storage8"}),
+        ("f32", "a[0] *= a[1]", {"nan_preserve32"}),
+        ("float", "a[0] *= a[1]", {"float64", "nan_preserve64"}),
+    ],
+)
+def test_a_module_asks_only_for_what_it_uses(compiler, element, statement, features):
+    source = f"kernel k(a: [{element}]) {statement} end\nk([{element}(1), {element}(2)])"
+    assert needs_of(modules(compiler, source)["k"]) == ({"int64", "buffer_address"} | features, 0)
+
+
+def test_a_module_carries_its_source(compiler):
+    source = SCALE + "// " + "é€" * 120_000 + "\n"
+    module = modules(compiler, source, carry_source=True)["scale"]
+    validate(module)
+    pieces = re.findall(r'OpSource(?:Continued| Unknown 0 %\w+) "([^"]*)"', tool("spirv-dis", module=module))
+    assert len(pieces) == 3
+    assert "".join(pieces) == source
+
+
+def test_stage_0_emits_the_same_bytes(compiler):
+    assert modules(Compiler(stage0=True), ROTATE) == modules(compiler, ROTATE)
+
+
+@pytest.mark.parametrize(("name", "source"), [("scale", SCALE), ("rotate", ROTATE)], ids=["scale", "rotate"])
+def test_disassembly(compiler, snapshot, name, source):
+    text = tool("spirv-dis", "--no-indent", "--no-header", module=modules(compiler, source)[name])
+    # A blame holds a place in the source, which moves with every edit to the library.
+    assert re.sub(r"(?<=ulong[_ ])\d{6,}", "BIG", text) == snapshot
