@@ -204,34 +204,34 @@ from octoflow.machine import Machine
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
 
-compiler = Compiler("cpu")
+parent, compiler = os.getpid(), Compiler("cpu")
 unit = compiler.unit(Request("main.flow", text='''
 kernel step(a: [int]) a[thread_id()] += thread_id() end
 let a = array_new(500000, 0)
 step(a)
-let who = host_call("midway", [])
+let who = host_call("who", [])
 step(a)
 print("{who} {a[499999]}")
 '''))
 
-def run(midway):
-    machine = Machine(compiler.runtime(), Bridge(Permissions(), [], {"midway": midway}), lambda data: os.write(1, data))
+def start(who):
+    bridge = Bridge(Permissions(), [], {"who": lambda: who if os.getpid() == parent else "child"})
+    machine = Machine(compiler.runtime(), bridge, lambda data: os.write(1, data))
     attach(machine, KernelOptions(sys.argv[1], threads=2), compiler)
     machine.load(unit)
     machine.run(unit)
-    machine.close()
+    return machine
 
 with ThreadPoolExecutor(2) as pool:
-    list(pool.map(run, [lambda: "thread"] * 2))
-
-def fork():
-    if os.fork() == 0:
-        run(lambda: "child")
-        os._exit(0)
-    os.wait()
-    return "parent"
-
-run(fork)
+    first, second = pool.map(start, ["thread"] * 2)
+second.close()
+if os.fork() == 0:
+    first.run(unit)
+    first.close()
+    os._exit(0)
+os.wait()
+first.run(unit)
+first.close()
 """
 
 
@@ -239,4 +239,4 @@ run(fork)
 def test_threads_and_forks(compiler, lavapipe, device):
     command = [sys.executable, "-W", "ignore", "-c", EMBEDDED, device]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
-    assert done.stdout.splitlines() == [f"{who} 999998" for who in ("thread", "thread", "child", "parent")], done.stderr
+    assert done.stdout.splitlines() == [f"{who} 999998" for who in ("thread", "thread", "child", "thread")], done.stderr

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from octoflow.compiler import Request
-from octoflow.kernels import KernelOptions, attach, layout, offload, placement, workers
+from octoflow.kernels import KernelOptions, attach, launcher, layout, offload, placement, workers
 from octoflow.machine import Interrupted, Machine
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
@@ -98,3 +98,21 @@ def test_a_slow_launch_moves_to_a_device_part_of_the_way_through(run, monkeypatc
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 1)
     assert lines[-1].startswith("kernel churn (threads ") and device.name in lines[-1]
     device.close()
+
+
+def test_auto_carries_on_without_a_device_that_is_lost(run, monkeypatch):
+    device = open_device("gpu")
+    monkeypatch.setattr(offload, "shared_device", lambda choice: device)
+    source = """
+    @device(gpu)
+    kernel double(a: [int]) -> int return a[thread_id()] * 2 end
+    let given = [1, 2]
+    let made = double(given)
+    host_call("gpu_info", [])
+    print(double(given))
+    print(try(double(made)).error)
+    """
+    monkeypatch.setattr(launcher.Launcher, "gpu_info", lambda self: device.close())
+    options = KernelOptions()
+    assert run(source, options)[0] == "[2, 4]\nan array was lost with the GPU: the device is closed\n"
+    assert options.counters.dispatches == 1

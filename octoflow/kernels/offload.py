@@ -56,7 +56,8 @@ class Offload:
             self.residence.forget_zeros(job)
             return str(refusal)
         except VulkanError as failure:
-            if not self.residence.abandon() or self._options.forces_device or self._is_interrupted():
+            self.residence.abandon()
+            if self._options.forces_device or self._is_interrupted():
                 raise FlowFault(f"{self.device.name} failed: {failure}") from None
             return str(failure)
         if status.cut:
