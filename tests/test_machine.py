@@ -8,7 +8,7 @@ import pytest
 from stdlib_harness import STDLIB, loaded
 
 from bootstrap.errors import FlowExit, FlowFault
-from octoflow.machine import Interrupted, layout
+from octoflow.machine import Interrupted, Machine, layout
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
 
@@ -195,3 +195,22 @@ def test_output_is_gathered_until_it_has_to_be_seen():
         with program(source, by_line=by_line) as (machine, unit, written):
             machine.run(unit)
         assert written == [*expected, b"3\n", long_line, b"A\n"]
+
+
+def test_a_timeout_stops_a_search_that_backtracks(octoflow):
+    source = """
+    print([regex_find("aab", "(a+)+b"), try(regex_find("a", "(a)+(")).ok])
+    regex_match(repeat("a", 80), "(a+)+b")"""
+    status, output, errors = octoflow("main.flow", "--timeout", 1.5, source=source)
+    assert (status != 0, output) == (True, "[aab, false]\n")
+    assert "--timeout" in errors
+
+
+def test_closed_machines_give_their_address_space_back():
+    with program("print(1)") as (first, unit, written):
+        for _ in range(600):  # together they would need more than a process has
+            machine = Machine(first.units[0], first.bridge, written.append)
+            machine.load(unit)
+            machine.run(unit)
+            machine.close()
+    assert written == [b"1\n"] * 600

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from octoflow.engine import Instance, Module
 
 _MARSHAL_VERSION = 2  # the last without back references
+_LONG_TEXT = 2000
 # They wait, or may write to the same place as print does.
 _FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_file", "append_file", "write_bytes"}
 
@@ -158,8 +159,13 @@ class Machine:
         name, arguments = marshal.loads(self._bytes_at(address, size))
         if name in _FLUSHING_SERVICES:
             self.flush()
-        service = self.services.get(name)
-        result: Any = service(*arguments) if service else self.bridge.call(name, arguments)
+        result: Any
+        if name in self.services:
+            result = self.services[name](*arguments)
+        elif self._runner and _may_backtrack(name, arguments):
+            result = self._runner.delegate(lambda: self.bridge.call(name, arguments))
+        else:
+            result = self.bridge.call(name, arguments)
         if self._is_interrupted():
             raise Trap("interrupted")
         try:
@@ -211,6 +217,17 @@ class Machine:
                 stack.append(place)
             top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
         return stack
+
+
+def _may_backtrack(service: str, arguments: list[Any]) -> bool:
+    """Whether this is a search that can take very long: one with a repeated group, or in a long text.
+
+    A search holds the GIL, and takes signals only on the main thread. Going there is too slow for every search.
+    """
+    if not service.startswith(("regex_", "capture_groups")):
+        return False
+    text, pattern = map(str, [*arguments, "", ""][:2])
+    return len(text) > _LONG_TEXT or ")*" in pattern or ")+" in pattern or "){" in pattern
 
 
 def _place(unit: Unit | None, site: int) -> tuple[str, int, int] | None:

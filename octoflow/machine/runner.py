@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import _thread
 import time
+from _queue import Empty, SimpleQueue  # the queue module imports threading
 
+from bootstrap.errors import FlowFault
 from octoflow.engine import THREAD_STACK_SIZE
 
 TYPE_CHECKING = False  # importing typing costs start-up time
@@ -27,9 +29,18 @@ class Runner:
     def __init__(self, work: Callable[[], object], stop: Callable[[], None]) -> None:
         self._work = work
         self._stop = stop
-        self._finished = _thread.allocate_lock()
+        self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()  # None once the work has ended
+        self._outcomes: SimpleQueue[tuple[object, Exception | None]] = SimpleQueue()
         self.error: BaseException | None = None
         self.is_running = False
+
+    def delegate(self, errand: Callable[[], object]) -> object:
+        """For the work: have the waiting thread make a call, so that a signal can end it."""
+        self._errands.put(errand)
+        result, error = self._outcomes.get()
+        if error:
+            raise error
+        return result
 
     def _main(self) -> None:
         try:
@@ -37,10 +48,9 @@ class Runner:
         except BaseException as error:  # noqa: BLE001 - the waiting thread raises it
             self.error = error
         self.is_running = False
-        self._finished.release()
+        self._errands.put(None)
 
     def _start(self) -> None:
-        self._finished.acquire()
         with _STACK_SIZE_LOCK:
             usual = _thread.stack_size(THREAD_STACK_SIZE)
             try:
@@ -48,22 +58,34 @@ class Runner:
                 _thread.start_new_thread(self._main, ())
             except RuntimeError:
                 self.is_running = False
-                raise
+                raise FlowFault("out of memory for the call stack") from None
             finally:
                 _thread.stack_size(usual)
+
+    def _wait(self, seconds: float) -> Callable[[], object] | None:
+        try:
+            return self._errands.get(timeout=seconds)
+        except Empty:
+            return None
 
     def run(self, timeout: float | None, is_stopped: Callable[[], bool]) -> None:
         """Wait for the work. If this raises, `is_running` says whether the thread had to be left behind."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
             self._start()
-            while not self._finished.acquire(timeout=min(max(deadline - time.monotonic(), 0), _SIGNAL_SECONDS)):
+            while self.is_running:
                 if is_stopped():
                     raise Interrupted("the run was interrupted")
-                if time.monotonic() >= deadline:
+                if (left := deadline - time.monotonic()) <= 0:
                     raise Interrupted(f"the run took longer than {timeout:g} s")
+                if errand := self._wait(min(left, _SIGNAL_SECONDS)):
+                    try:
+                        self._outcomes.put((errand(), None))
+                    except FlowFault as fault:
+                        self._outcomes.put((None, fault))
         finally:
+            self._outcomes.put((None, Interrupted()))
             deadline = time.monotonic() + _GRACE_SECONDS
             while self.is_running and time.monotonic() < deadline:
                 self._stop()
-                self._finished.acquire(timeout=_REMINDER_SECONDS)
+                self._wait(_REMINDER_SECONDS)
