@@ -3,9 +3,15 @@
 import random
 
 import numpy as np
+import pytest
 from wasm_harness import ARGUMENTS, DATA, IMPORTS, RUNTIME, WORKER, Machine, emit
 
+from octoflow.compiler import Compiler, Request
 from octoflow.engine import compile_module
+from octoflow.kernels import KernelOptions
+from octoflow.permissions import Permissions
+from octoflow.run import run_unit
+from octoflow.services import Bridge
 
 THREADS = 70
 WIDTHS = {"Bool": 1, "I32": 4, "I64": 8, "F32": 4, "F64": 8}
@@ -208,3 +214,30 @@ def test_a_thread_reads_what_it_stored():
     fill(machine, 0, THREADS)
     assert (vectorised, machine.call("call_entry", 1, WORKER, 0, 10)) == (1, 0)
     assert machine.words[ARRAYS[OUTPUTS["I64"]] // 8 :][:10].tolist() == list(range(0, 20, 2))
+
+
+@pytest.mark.parametrize(
+    ("position", "grid"),
+    [
+        ("thread_id()", "8"),
+        ("thread_id(0)", "8"),
+        ("thread_id(0) * 4 + thread_id(1)", "[2, 4]"),
+        ("(thread_id(0) + thread_id(1)) * 4 + thread_id(2)", "[1, 2, 4]"),
+    ],
+)
+def test_compiled_kernels_run_in_groups(position, grid):
+    source = f"""
+        kernel race(a: [float])
+          let i = {position}
+          a[i + 1] = a[i] + 1
+        end
+        let a = array_new(9, 0.0)
+        race(a, grid={grid})
+        print(a)
+    """
+    compiler, output = Compiler("cpu"), []
+    bridge = Bridge(Permissions.from_grants([]), [], {})
+    run_unit(
+        compiler, compiler.unit(Request("race.flow", source)), bridge, output.append, KernelOptions("cpu", threads=1)
+    )
+    assert b"".join(output) == b"[0, 1, 1, 1, 1, 2, 1, 1, 1]\n"
