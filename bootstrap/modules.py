@@ -12,6 +12,7 @@ from bootstrap.syntax import Node, statements_in
 from bootstrap.types import ANY, NAMED_TYPES, Type, enum_type, record_type
 
 MAX_MEMBERS = 256
+MAX_SOURCE_BYTES = 16 << 20
 
 
 class Definition:
@@ -134,9 +135,11 @@ class Loader:
             return self.modules[real_path]
         try:
             with open(path, "rb") as file:
-                source = Source(path, file.read())
+                source = Source(path, file.read(MAX_SOURCE_BYTES + 1))
         except OSError as error:
             raise SourceError(path, 1, 1, f"cannot read the file: {error.strerror}") from None
+        if len(source.data) > MAX_SOURCE_BYTES:
+            raise source.error(0, f"the source is too large: stage 0's limit is {MAX_SOURCE_BYTES >> 20} MiB")
         return self.add(source, real_path)
 
     def add(self, source: Source, real_path: str) -> Module:

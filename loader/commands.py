@@ -60,6 +60,7 @@ class _Job:
     def __enter__(self) -> _Job:
         if self.options.stats:
             _save(self.options.stats, b"")  # so that a bad path is refused before a long run
+        run.require_device(self.options.compile_on)
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -88,14 +89,18 @@ def _set_timeout(seconds: float) -> None:
 def _run(options: Options) -> int:
     bridge = Bridge(options.permissions, options.args)
     with _Job(options) as job:
-        unit = None if options.bootstrap else job.compiler.unit(job.request(options.files[0]))
+        request, unit = job.request(options.files[0]), None
+        if not options.bootstrap:
+            bypass_cache = options.time_passes or options.verify
+            unit = job.compiler.compile(request).unit if bypass_cache else job.compiler.unit(request)
+        run.require_device(options.device)
         try:
             if options.timeout:
                 _set_timeout(options.timeout)
             if unit:
                 run.run_unit(job.compiler, unit, bridge, _write, job.kernels, options.max_memory)
             else:
-                run.interpret(job.compiler, options.files[0], options.include, bridge, _write)
+                run.interpret(job.compiler, request.path, options.include, bridge, _write)
         finally:
             if options.timeout:
                 _set_timeout(0)

@@ -78,6 +78,12 @@ def _size(text: str) -> int:
     return max(1, int(count * _SIZE_UNITS[unit]))
 
 
+def _heap_size(text: str) -> int:
+    if _size(text) < _SIZE_UNITS["M"]:
+        raise ValueError("at least 1M")
+    return _size(text)
+
+
 def _folder(text: str) -> str:
     if not os.path.isdir(text):
         raise ValueError("a folder")
@@ -90,7 +96,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--compile-on": lambda text: _choice(text, ("auto", "cpu", "gpu")),
     "--emit": lambda text: _choice(text, _EMITTED),
     "--gpu-memory": _size,
-    "--max-memory": _size,
+    "--max-memory": _heap_size,
     "--timeout": lambda text: _positive(text, _LONGEST_TIMEOUT, "a positive number of seconds"),
     "--stats": str,
     "--output": str,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from octoflow.compiler import STDLIB
-from octoflow.services import Bridge
+from octoflow.services import Bridge, Service
 
 TYPE_CHECKING = False  # importing typing costs start-up time
 if TYPE_CHECKING:
@@ -44,10 +44,16 @@ def interpret(
     from octoflow.kernels.modules import Modules
 
     modules = Modules(compiler, include)
-    bridge = Bridge(
-        bridge.permissions, bridge.args, {"octo_compile": modules.octo_compile, "source_of": modules.source_of}
-    )
-    Interpreter(bridge, write, STDLIB, include).run(path)
+    services: dict[str, Service] = {"octo_compile": modules.octo_compile, "source_of": modules.source_of}
+    Interpreter(Bridge(bridge.permissions, bridge.args, services), write, STDLIB, include).run(path)
+
+
+def require_device(choice: str | int) -> None:
+    """Open a device that was asked for by name, so that its absence is an error even if no kernel runs."""
+    if choice not in ("auto", "cpu"):
+        from octoflow.kernels.offload import shared_device
+
+        shared_device(choice)
 
 
 def statistics(compiler: Compiler, kernels: KernelOptions) -> dict[str, object]:

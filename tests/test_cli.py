@@ -94,6 +94,14 @@ def test_unusable_sources_are_refused(octoflow, main, tmp_path, data):
     assert len(errors) < 2000
 
 
+def test_a_huge_source_is_refused(octoflow, main, tmp_path):
+    with open(tmp_path / "main.flow", "wb") as file:
+        file.truncate(200 << 20)
+    status, _, errors = octoflow(*main)
+    assert status == 2
+    assert "too large" in errors
+
+
 @pytest.mark.parametrize("body", ["while true end", "sleep(1000000)", "read_line()"])
 def test_timeout_is_not_caught(octoflow, main, body):
     source = f'fn wait() {body} end\nprint("before")\nprint(try(wait()))'
@@ -175,21 +183,25 @@ def test_passes_are_timed(octoflow):
 
 
 def test_stats_and_explain(octoflow, lavapipe, tmp_path):
-    words = ["main.flow", "--device", "0", "--compile-on", "gpu", "--explain", "--stats", "stats.json"]
+    words = ["main.flow", "--device", "0", "--explain", "--time-passes", "--stats", "stats.json"]
     status, output, errors = octoflow(*words, source=DOUBLE)
     assert (status, output) == (0, "[2, 4, 6]\n")
     assert "double" in errors
     stats = json.loads((tmp_path / "stats.json").read_text())
     assert stats["dispatches"] == 1
-    assert min(stats["compiler_dispatches"], stats["bytes_uploaded"], stats["bytes_downloaded"]) > 0
-    assert stats["phases"]["parse"] > 0
+    assert stats["compiler_dispatches"] == stats["fallbacks"] == 0
+    assert min(stats["bytes_uploaded"], stats["bytes_downloaded"], stats["phases"]["parse"]) > 0
+    assert octoflow("check", "main.flow", "--syntax-only", "--compile-on", "gpu", "--stats", "stats.json")[0] == 0
+    stats = json.loads((tmp_path / "stats.json").read_text())
+    assert stats["compiler_dispatches"] > stats["dispatches"] == 0
 
 
 def test_without_vulkan_only_gpu_fails(octoflow):
     assert octoflow("main.flow", source=DOUBLE, env=NO_VULKAN) == (0, "[2, 4, 6]\n", "")
-    status, _, errors = octoflow("main.flow", "--device", "gpu", env=NO_VULKAN)
-    assert status != 0
-    assert "--device cpu" in errors
+    for option in ("--device", "--compile-on"):
+        status, output, errors = octoflow("main.flow", option, "gpu", source="print(1)", env=NO_VULKAN)
+        assert (status, output) == (1, "")
+        assert "apt install" in errors
     assert "no Vulkan device" in octoflow("devices", env=NO_VULKAN)[1]
 
 
@@ -217,6 +229,7 @@ def test_a_warm_run_imports_nothing_heavy(octoflow):
         ("a.flow --device tpu", "auto, cpu, gpu or a device's number"),
         ("a.flow --timeout nan", "positive number"),
         ("a.flow --max-memory lots", "such as 512M"),
+        ("a.flow --max-memory 512", "at least 1M"),
         ("a.flow --allow-read=", "needs a value"),
         ("a.flow --explain=yes", "takes no value"),
         ("a.flow -I nowhere", "takes a folder"),
