@@ -21,22 +21,22 @@ def native_compiler():
 
 
 @contextmanager
-def loaded(source, bridge, write, **options):
+def loaded(source, bridge, write, device="cpu", **options):
     """A machine, and the program that is loaded into it."""
     compiler = native_compiler()
     unit = compiler.unit(Request("program.flow", text=source))
     machine = Machine(compiler.runtime(), bridge, write, **options)
     try:
-        attach(machine, KernelOptions(device="cpu"), compiler)
+        attach(machine, KernelOptions(device), compiler)
         machine.load(unit)
         yield machine, unit
     finally:
         machine.close()
 
 
-def run(source, bridge, write, native):
+def run(source, bridge, write, native, device="cpu"):
     if native:
-        with loaded(source, bridge, write) as (machine, unit):
+        with loaded(source, bridge, write, device) as (machine, unit):
             machine.run(unit, timeout=120)
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -45,10 +45,11 @@ def run(source, bridge, write, native):
         Interpreter(bridge, write, str(STDLIB), []).run(str(program))
 
 
-def evaluate(expression, *, setup="", grants=(), args=(), native=False, **variables):
+def evaluate(expression, *, setup="", grants=(), args=(), native=False, device="cpu", **variables):
     """The value of `expression` after `setup` has run, with each other keyword argument as a variable."""
     results = []
     bridge = Bridge(Permissions.from_grants(grants), list(args), {"input": variables.get, "result": results.append})
     lines = [f'let {name} = host_call("input", ["{name}"])' for name in variables]
-    run("\n".join([*lines, setup, f'host_call("result", [{expression}])']), bridge, lambda output: None, native)
+    source = "\n".join([*lines, setup, f'host_call("result", [{expression}])'])
+    run(source, bridge, lambda output: None, native, device)
     return results[0]

@@ -13,13 +13,19 @@ SIZES = [1, 2, 17, TILE, TILE + 1, 1100]
 TYPES = {"int": np.int64, "float": np.float64, "f32": np.float32, "i32": np.int32, "u32": np.uint32, "u64": np.uint64}
 
 
-def parallel(expression, setup="", **variables):
-    return evaluate(expression, setup=f"use parallel\n{setup}", **variables)
+@pytest.fixture(params=["stage 0", "cpu", "gpu"])
+def parallel(request, lavapipe):
+    way = {} if request.param == "stage 0" else {"native": True, "device": request.param}
+
+    def parallel(expression, setup="", **variables):
+        return evaluate(expression, setup=f"use parallel\n{setup}", **way, **variables)
+
+    return parallel
 
 
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("size", SIZES)
-def test_primitives_on_every_type(kind, size):
+def test_primitives_on_every_type(parallel, kind, size):
     a = np.random.default_rng(size).integers(0, 9, size).astype(TYPES[kind])
     expected = {
         "exclusive_scan(a)": [0, *np.cumsum(a)],
@@ -34,7 +40,7 @@ def test_primitives_on_every_type(kind, size):
     assert parallel(f"[{', '.join(expected)}]", f"let a = {kind}(items)", items=a.tolist()) == list(expected.values())
 
 
-def test_empty_arrays():
+def test_empty_arrays(parallel):
     calls = (
         "exclusive_scan(a), inclusive_scan(a), compact(a), stable_sort(a), argsort(a), reduce_sum(a), reduce_product(a)"
     )
@@ -44,18 +50,18 @@ def test_empty_arrays():
         parallel("reduce_min(u32([]))")
 
 
-def test_flags_may_be_bools_or_bytes():
+def test_flags_may_be_bools_or_bytes(parallel):
     flags = [i % 3 == 0 for i in range(1000)]
     assert parallel("[compact(flags), compact(u8(flags))]", flags=flags) == [list(range(0, 1000, 3))] * 2
 
 
-def test_sized_sums_wrap_and_int_sums_overflow():
+def test_sized_sums_wrap_and_int_sums_overflow(parallel):
     assert parallel("exclusive_scan(array_new(300, u32(4000000000)))") == [4000000000 * i % 2**32 for i in range(301)]
     with pytest.raises(FlowFault, match="integer overflow"):
         parallel("reduce_product(range(1, 300))")
 
 
-def test_float_sums_have_the_blocked_order():
+def test_float_sums_have_the_blocked_order(parallel):
     a = np.random.default_rng(0).normal(size=TILE * TILE + 300)
     totals = a
     while len(totals) > 1:
@@ -65,14 +71,14 @@ def test_float_sums_have_the_blocked_order():
     np.testing.assert_allclose(scan, np.cumsum(a), atol=1e-10)
 
 
-def test_f32_sums_do_not_drift():
+def test_f32_sums_do_not_drift(parallel):
     tenth = float(np.float32(0.1))
     total, scan = parallel("[reduce_sum(a), inclusive_scan(a)]", "let a = array_new(5000, f32(0.1))")
     assert total == np.float32(tenth * 5000)
     assert scan == (np.arange(1, 5001) * tenth).astype(np.float32).tolist()
 
 
-def test_nan_sorts_last_and_wins_reductions():
+def test_nan_sorts_last_and_wins_reductions(parallel):
     a = np.random.default_rng(0).choice([math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0], 600)
     order, least, greatest = parallel("[argsort(a), reduce_min(a), reduce_max(a)]", a=a.tolist())
     assert order == np.argsort(a, kind="stable").tolist()
@@ -80,7 +86,7 @@ def test_nan_sorts_last_and_wins_reductions():
 
 
 @pytest.mark.parametrize("size", [1, TILE, 3 * TILE + 1, TILE * TILE + 1])
-def test_decaying_scan(size):
+def test_decaying_scan(parallel, size):
     a = np.random.default_rng(size).random(size).tolist()
     expected = a[:1]
     for x in a[1:]:
