@@ -31,6 +31,12 @@ def lavapipe(monkeypatch):
     monkeypatch.setenv("OCTOFLOW_VALIDATE", "1")
 
 
+@pytest.fixture
+def system_lavapipe(lavapipe, monkeypatch):
+    """For tests that open a device in pytest's own process, which cannot hold both drivers."""
+    monkeypatch.setenv("VK_ICD_FILENAMES", SYSTEM_ICD)
+
+
 class CommandLine:
     """Runs `python -m loader` in a folder of its own."""
 

@@ -13,7 +13,7 @@ from octoflow.vulkan import open_device
 
 
 @pytest.fixture
-def run(compiler):
+def run(compiler, system_lavapipe):
     """Runs a program in this process. Gives its output, and how often it made each request of the host."""
 
     def run(source, options, timeout=120):

@@ -14,7 +14,7 @@ TYPES = {"int": np.int64, "float": np.float64, "f32": np.float32, "i32": np.int3
 
 
 @pytest.fixture(params=["stage 0", "cpu", "gpu"])
-def parallel(request, lavapipe):
+def parallel(request, system_lavapipe):
     way = {} if request.param == "stage 0" else {"native": True, "device": request.param}
 
     def parallel(expression, setup="", **variables):
