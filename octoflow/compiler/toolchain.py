@@ -179,7 +179,7 @@ def _bootstrapped() -> Toolchain:
         if step not in ("read", "lex"):  # which end once for each wave of imports
             _tell(f"{time.perf_counter() - started:5.1f} s  {step}")
 
-    _tell("building the compiler from source; this takes about a minute, once")
+    _tell("building the compiler from source; this happens once, and takes under a minute")
     first = Toolchain(*bootstrap(show_progress))
     try:
         second = first.next_stage()
