@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from octoflow.compiler import CompileError, InternalError, Request, sources
+from octoflow.compiler import CompileError, Compiler, InternalError, Request, servers, sources
 
 REJECTED = Path(__file__).parent / "rejected"
 
@@ -110,9 +110,10 @@ def test_a_limit_is_stated(compiler, text, code, limit):
         (b"\x7fELF\0\0\xc3", (1, 1, "not-text", "this is a binary file, not .flow source")),
         (b'print(1)\nprint("caf\xe9")', (2, 11, "not-text", "the source is not UTF-8")),
         ("print(1)".encode("utf-16"), (1, 1, "not-text", "the source is not UTF-8")),
-        (bytes(100_000), (1, 1, "unexpected-character", "unexpected character U+0000")),
+        (bytes(100_000), (1, 1, "not-text", "this is a binary file, not .flow source")),
+        ("print(1)".encode("utf-16-le") * 9999, (1, 2, "unexpected-character", "unexpected character U+0000")),
     ],
-    ids=["binary", "latin-1", "utf-16", "zeros"],
+    ids=["binary", "latin-1", "utf-16", "zeros", "utf-16 unmarked"],
 )
 def test_a_file_that_is_not_source(compiler, tmp_path, data, expected):
     (tmp_path / "main.flow").write_bytes(data)
@@ -136,3 +137,14 @@ def test_the_compiler_serves_on_after_refusing_an_import(compiler, tmp_path):
     (tmp_path / "data.flow").write_bytes(b"\0\xff")
     assert places(refusal(compiler, tmp_path / "main.flow", "use data")) == [(1, "not-text")]
     assert compiler.compile(Request("main.flow", "f()", emit="tokens")).output.startswith(b"0 1 Name f\n")
+
+
+def test_a_device_finds_the_same_mistakes(compiler, lavapipe):
+    on_device = Compiler("gpu")
+    try:
+        for text in MISTAKES.values():
+            assert str(refusal(on_device, "main.flow", text)) == str(refusal(compiler, "main.flow", text))
+    finally:
+        servers.close_idle_servers()
+    assert on_device.statistics["compiler_dispatches"] > 0
+    assert on_device.statistics["fallbacks"] == 0

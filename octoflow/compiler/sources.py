@@ -16,6 +16,7 @@ SELFHOST = os.path.join(HOME, "selfhost")
 RUNTIME = os.path.join(STDLIB, "runtime.flow")
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_BINARY = "this is a binary file, not .flow source"
 TOO_LARGE = f"the source is too large: the limit is {MAX_SOURCE_BYTES >> 20} MiB"
 
 
@@ -30,12 +31,14 @@ def checked_source(path: str, data: bytes) -> bytes:
     if len(data) > MAX_SOURCE_BYTES:
         raise refusal(path, 1, 1, "too-large", TOO_LARGE)
     text = data.removeprefix(_BYTE_ORDER_MARK)
+    if b"\0\0\0\0" in text[:1024]:
+        raise refusal(path, 1, 1, "not-text", _BINARY)
     try:
         if not text.isascii():
             text.decode()
     except UnicodeDecodeError as error:
         if b"\0" in text and not text.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise refusal(path, 1, 1, "not-text", "this is a binary file, not .flow source") from None
+            raise refusal(path, 1, 1, "not-text", _BINARY) from None
         place = line_and_column(text, error.start)
         raise refusal(path, *place, "not-text", "the source is not UTF-8", "save it with that encoding") from None
     # With CR alone for line ends, a first comment would silently swallow the whole file.
