@@ -15,7 +15,10 @@ NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "a
 
 def ours(name, *columns):
     call = f"{name}({', '.join(f'row[{i}]' for i in range(len(columns)))})"
-    return np.array(evaluate(f"map_each(rows, fn(row) {call} end)", rows=np.transpose(columns).tolist()))
+    expression, rows = f"map_each(rows, fn(row) {call} end)", np.transpose(columns).tolist()
+    results = evaluate(expression, rows=rows, native=True)
+    assert repr(results) == repr(evaluate(expression, rows=rows)), "stage 0 and native code must give the same bits"
+    return np.array(results)
 
 
 def libm(name, *columns):
