@@ -1,7 +1,7 @@
 """The Wasm emitter's conventions, on hand-written IR."""
 
 import pytest
-from wasm_harness import CONSTANTS, ENUMS, IMPORTS, RUNTIME, SAVED, SHARED, STATIC_BASE, Machine, emit
+from wasm_harness import CONSTANTS, ENUMS, IMPORTS, RUNTIME, SAVED, SHARED, STATIC_BASE, Machine, emit, run_natively
 
 from octoflow.engine import Trap, compile_module
 
@@ -135,3 +135,36 @@ def test_threads_take_turns_at_barriers(machine):
     assert 8 * machine.call("call_entry", 3, 0, 0, 0) < SHARED - SAVED
     assert machine.launch(3, values[:11], 21)[0] == 1
     assert machine.fault()[:4] == [11, ENUMS["Fault"].index("Bounds"), 11, 11]
+
+
+def test_the_shadow_stack_fills_before_the_native_one():
+    floats = range(300)
+    lets = " ".join(f"let x{n + 1} = sqrt(x{n})" for n in floats)
+    source = f"""
+        fn descend(x0: float, depth: int) -> float
+          if depth == 0 return 0 end
+          {lets}
+          return descend(x0, depth - 1) + {" + ".join(f"x{n}" for n in floats)}
+        end
+        print(descend(1, 10000))
+        print(try(descend(1, -1)).error)
+    """
+    assert run_natively(source) == "3000000\nstack overflow\n"
+
+
+def test_many_objects_outlive_collections_in_a_loop():
+    # There are more than a rare path would store, and more than a loop would park.
+    names = [f"s{n}" for n in range(50)]
+    source = f"""
+        fn churn(seed)
+          {" ".join(f"let {name} = [seed + {n}]" for n, name in enumerate(names))}
+          var total = 0
+          for i in range(100000)
+            let garbage = array_new(100, i)
+            total += garbage[0] - i + {" + ".join(f"{name}[0]" for name in names)}
+          end
+          return total
+        end
+        print(churn(argc()))
+    """
+    assert run_natively(source) == f"{100000 * sum(range(50))}\n"

@@ -4,14 +4,9 @@ import random
 
 import numpy as np
 import pytest
-from wasm_harness import ARGUMENTS, DATA, IMPORTS, RUNTIME, WORKER, Machine, emit
+from wasm_harness import ARGUMENTS, DATA, IMPORTS, RUNTIME, WORKER, Machine, emit, run_natively
 
-from octoflow.compiler import Compiler, Request
 from octoflow.engine import compile_module
-from octoflow.kernels import KernelOptions
-from octoflow.permissions import Permissions
-from octoflow.run import run_unit
-from octoflow.services import Bridge
 
 THREADS = 70
 WIDTHS = {"Bool": 1, "I32": 4, "I64": 8, "F32": 4, "F64": 8}
@@ -235,9 +230,4 @@ def test_compiled_kernels_run_in_groups(position, grid):
         race(a, grid={grid})
         print(a)
     """
-    compiler, output = Compiler("cpu"), []
-    bridge = Bridge(Permissions.from_grants([]), [], {})
-    run_unit(
-        compiler, compiler.unit(Request("race.flow", source)), bridge, output.append, KernelOptions("cpu", threads=1)
-    )
-    assert b"".join(output) == b"[0, 1, 1, 1, 1, 2, 1, 1, 1]\n"
+    assert run_natively(source) == "[0, 1, 1, 1, 1, 2, 1, 1, 1]\n"

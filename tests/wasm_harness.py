@@ -13,7 +13,12 @@ from pathlib import Path
 import numpy as np
 from stdlib_harness import evaluate
 
+from octoflow.compiler import Compiler, Request
 from octoflow.engine import Linker, Memory
+from octoflow.kernels import KernelOptions
+from octoflow.permissions import Permissions
+from octoflow.run import run_unit
+from octoflow.services import Bridge
 
 ROOT = Path(__file__).parent.parent
 SOURCE = (ROOT / "selfhost/ir/ir.flow").read_text() + (ROOT / "stdlib/abi.flow").read_text()
@@ -143,6 +148,14 @@ def emit(text, number=0, statics=b""):
     problems, wasm = on_unit("[verify_ir(unit), emit_wasm(unit)]", text, number=number, statics=statics)
     assert problems == []
     return wasm
+
+
+def run_natively(source):
+    """What a program prints, with its kernels on one CPU thread."""
+    compiler, output = Compiler("cpu"), []
+    unit, bridge = compiler.unit(Request("program.flow", source)), Bridge(Permissions.from_grants([]), [], {})
+    run_unit(compiler, unit, bridge, output.append, KernelOptions("cpu", threads=1))
+    return b"".join(output).decode()
 
 
 class Machine:
