@@ -8,6 +8,7 @@ import pytest
 from random_ir import EDGES, GLOBALS, random_functions
 from wasm_harness import CONSTANTS, ROOT, on_unit
 
+from octoflow.compiler import Request
 from octoflow.engine import Linker, Memory, Trap, compile_module
 
 STACK, OBJECT, ELEMENTS = 1 << 17, GLOBALS + 64, GLOBALS + 128
@@ -207,3 +208,22 @@ def test_random_functions_behave_the_same(seed, count=60):
     for number in range(count):
         for x, y in pairs[number % 5 :: 5]:
             assert optimised.outcome(f"f{number}", x, y) == plain.outcome(f"f{number}", x, y), (number, x, y)
+
+
+def test_a_kernel_from_source_keeps_only_the_checks_that_can_fail(compiler):
+    source = """
+    fn item(a: [float], i: int) -> float  return a[i]  end
+    kernel totals(a: [float], weights: [float]) -> float
+      var total = 0.0
+      for i in range(len(a))
+        total += item(a, i) * weights[0]
+      end
+      return total
+    end
+    print(totals([1.0], [2.0]))
+    """
+    text = compiler.compile(Request("<totals>", text=source, emit="ir", verify=True)).output.decode()
+    [entry] = [function for function in text.split("\n\n") if re.match(r"fn \d+ totals\S* Entry", function)]
+    before, _, loop = entry.partition("Loop")
+    assert before.count("Check Bounds") == 1
+    assert not re.search("Bounds|Call|Interrupt", loop)
