@@ -57,13 +57,17 @@ let results = array_new(0, Kind.Void)
 for row in heads
   push(roles, Role(row[2]))  push(results, Kind(row[4]))
 end
+let labels = Labels(utf8_bytes(join(names, "")), [0])
+for name in names
+  push(labels.start, last(labels.start) + len(name))
+end
 let unit = Unit(
   Code(ops, kinds, column(code, 2), column(code, 3), column(code, 4), aux, column(code, 7), column(code, 8)),
   Functions(
     column(heads, 0), column(heads, 1), roles, column(heads, 3), results, column(heads, 5), column(heads, 6),
     column(heads, 7), column(heads, 8), column(heads, 9), column(heads, 9),
   ),
-  names, statics, {STATIC_BASE}, number, 0, 1,
+  labels, statics, {STATIC_BASE}, number, 0, 1,
 )
 """
 

@@ -25,6 +25,7 @@ class Exchange:
         self.phases: dict[str, float] = {}
         self._search = Search(request.path, request.include, request.pinned)
         self._answers: dict[str, list[Any]] = {"diagnostic": [], "start": [], "entry": [], "layout": [], "output": []}
+        self._addresses = dict(request.addresses)
         self._on_lap = on_lap
         self._last_lap = 0.0
         self.services: dict[str, Callable[..., object]] = {
@@ -32,6 +33,7 @@ class Exchange:
             "find_module": self._search.find_module,
             "open_source": self._search.open_source,
             "lap": self._lap,
+            "keep_address": self._keep_address,
             "answer": lambda name, value: self._answers[name].append(value),
         }
 
@@ -46,10 +48,14 @@ class Exchange:
             "kernel": request.kernel,
             "argument_types": list(request.argument_types),
             "missing": request.missing,
+            "resume_at": request.resume_at,
             "optimise": request.optimise,
             "verify": request.verify,
             "carried": self._search.text_of(request.path).decode() if request.carry_source else "",
         }
+
+    def _keep_address(self, module: int, declaration: str, address: int) -> int:
+        return self._addresses.setdefault(f"{self._search.opened[module - 1][0]}: {declaration}", address)
 
     def _lap(self, name: str) -> None:
         now = time.perf_counter()
@@ -70,6 +76,6 @@ class Exchange:
         if self.request.emit == "wasm":
             entries = [(entry["name"], entry["function"]) for entry in answers["entry"]]
             files = [(*file, start) for file, start in zip(self._search.opened, answers["start"], strict=True)]
-            pinned = self.request.changed(pinned=self._search.seen)
+            pinned = self.request.changed(pinned=self._search.seen, addresses=self._addresses)
             unit = Unit(pinned, output, answers["layout"][0], entries, files, make_spirv)
         return Reply(output, spirv, self.phases, unit)

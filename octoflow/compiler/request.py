@@ -34,7 +34,8 @@ class Request:
 
     `emit` names the last pass to run; "tokens", "syntax" and "ast" look at that one file alone. `kernel`,
     `argument_types` and `missing` are as in a Goal, and a `kernel` of 0 is the file's last. `pinned` holds files to
-    use in place of those on disk, with None for one that is absent.
+    use in place of those on disk, with None for one that is absent. `resume_at` is as in a Goal, and `addresses` says
+    where a session's earlier units have put its declarations; the `request` of the unit that is made has its own too.
     """
 
     def __init__(
@@ -52,6 +53,8 @@ class Request:
         verify: bool = False,
         carry_source: bool = False,
         pinned: dict[str, bytes | None] | None = None,
+        resume_at: int = -1,
+        addresses: dict[str, int] | None = None,
     ) -> None:
         if aim not in AIMS or emit not in EMITS:
             raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
@@ -67,6 +70,8 @@ class Request:
         self.verify = verify
         self.carry_source = carry_source
         self.pinned = dict(pinned or {})
+        self.resume_at = resume_at
+        self.addresses = dict(addresses or {})
         if text is not None:
             self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
 
