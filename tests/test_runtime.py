@@ -75,7 +75,8 @@ EXPRESSIONS = {
     "builtins": "-a; !a; abs(a); len(a); clone(a); visited(a); a.x; a[1, 0]; a(1); a(1, 2); [pop(a), a]; shape(a); "
     'array_new(2, a); array_like(a, 2); join(a, "-"); record_fields(a); keys(a); ord(a); chr(a); utf8_text(a); '
     'range(small(a)); range(5, -5, a); repeat("ab", small(a)); f"{a:.2}"; is_float(a); parameter_count(a); [a, a]',
-    "casts": "int(a); float(a); u8(a); i32(a); u32(a); u64(a); f32(a); Colour(if is_array(a) || is_str(a) then 0 else a)",
+    "casts": "int(a); float(a); u8(a); i32(a); u32(a); u64(a); f32(a); "
+    "Colour(if is_array(a) || is_str(a) then 0 else a)",
     "annotations": "; ".join(
         line.split()[1].replace("(v:", "(a)") for line in SAMPLES.splitlines() if "fn to_" in line
     ),
