@@ -60,9 +60,13 @@ def _prefer_new_lavapipe() -> None:
     prefix = ROOT / ".venv/lavapipe"
     manifest = next(prefix.glob("share/vulkan/icd.d/lvp_icd*.json"), None)
     is_chosen = "VK_ICD_FILENAMES" in os.environ or "VK_DRIVER_FILES" in os.environ
-    if manifest and not is_chosen and all(device.kind == "software" for device in list_devices()):
+    if is_chosen or any(device.kind != "software" for device in list_devices()):
+        return
+    if manifest:
         os.environ["VK_ICD_FILENAMES"] = str(manifest)
         os.environ["LD_PRELOAD"] = f"{prefix}/lib/libstdc++.so.6 {os.environ.get('LD_PRELOAD', '')}"
+    else:
+        print("An old lavapipe takes minutes over the optimiser; with micromamba, scripts/test installs a newer one.")
 
 
 _compilers = cache(Compilers)

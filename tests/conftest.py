@@ -10,6 +10,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SYSTEM_ICD = os.pathsep.join(glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json"))
+DRIVERS = {"system": SYSTEM_ICD}
+if os.environ.get("OCTOFLOW_TEST_NEW_ICD"):
+    DRIVERS["new"] = os.environ["OCTOFLOW_TEST_NEW_ICD"]
 
 os.environ.setdefault("OCTOFLOW_CACHE", str(ROOT / "build" / "test-cache"))
 
@@ -27,7 +30,7 @@ def compiler():
 @pytest.fixture
 def lavapipe(monkeypatch):
     """Vulkan is lavapipe under the validation layer: the newer one, if scripts/test has installed it."""
-    monkeypatch.setenv("VK_ICD_FILENAMES", os.environ.get("OCTOFLOW_TEST_NEW_ICD") or SYSTEM_ICD)
+    monkeypatch.setenv("VK_ICD_FILENAMES", DRIVERS.get("new", SYSTEM_ICD))
     monkeypatch.setenv("OCTOFLOW_VALIDATE", "1")
 
 

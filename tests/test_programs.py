@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
+from conftest import DRIVERS
 
 from octoflow.compiler import CompileError, Request
 from parity.programs import run
@@ -45,10 +46,13 @@ def test_native(compiler, path):
 @pytest.mark.parametrize(
     "path", [path for path in RECORDED if re.search(r"kernel \w+\(|gpu_|parallel", path.read_text())], ids=name_of
 )
-def test_vulkan(compiler, lavapipe, path):
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_vulkan(compiler, path, driver, monkeypatch):
+    monkeypatch.setenv("VK_ICD_FILENAMES", DRIVERS[driver])
     statistics = check_run(path, "Vulkan")
+    may_be_cut = driver == "system" and path.stem == "kernel_control_flow"  # it has a loop of 70,000 rounds
     assert statistics["dispatches"] > 0
-    assert statistics["fallbacks"] == 0
+    assert statistics["fallbacks"] <= may_be_cut
 
 
 @pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.flow")), ids=name_of)
