@@ -182,4 +182,4 @@ def test_stage_0_emits_the_same_bytes(compiler):
 def test_disassembly(compiler, snapshot, name, source):
     text = tool("spirv-dis", "--no-indent", "--no-header", module=modules(compiler, source)[name])
     # A blame holds a place in the source, which moves with every edit to the library.
-    assert re.sub(r"(?<=ulong[_ ])\d{6,}", "BIG", text) == snapshot
+    assert re.sub(r"(?<=ulong[_ ])\d{5,}", "BIG", text) == snapshot
