@@ -14,7 +14,16 @@ EDGES += [2**63 - 1, -(2**63), 3037000499, 3037000500, -3037000500]
 ODD_FLOATS = ["0.0", "-0.0", "0.0 / 0.0", "1.0 / 0.0", "-1.0 / 0.0", "0.5", "-0.5", "2147483648.0", "-9.3e18", "1e30"]
 
 PRELUDE = """
-struct Cell(whole: int, real: float, small: u8, flag: bool)
+struct Cell(whole: int, real: float, small: u8, flag: bool, trace: u64)
+
+// So that a wrong value shows even if it is overwritten.
+fn trace(cell: Cell, bits: u64)
+  cell.trace = cell.trace * 31 + bits
+end
+
+fn bits_of_real(x: float) -> u64
+  return if is_nan(x) then u64(1) else float_bits(x)
+end
 
 fn exactly(x: float) -> string
   return if is_nan(x) then "NaN" else str(float_bits(x))
@@ -103,7 +112,8 @@ class Writer:
                 return [f"cell.{field} = {self.number(kind, 2)}", f"cell.flag = {self.condition(1)}"]
             case 5 if not result:
                 return [f"slots[my_u8 % {rng.choice([3, 3, 3, 4])}] = my_i32", "my_i32 += slots[my_u32 % 3]"]
-        return [f"my_{type} = {self.number(type, 3)}"]
+        bits = "bits_of_real" if type in FLOATS else "u64"
+        return [f"my_{type} = {self.number(type, 3)}", f"trace(cell, {bits}(my_{type}))"]
 
     def helper(self, name):
         type = self.rng.choice(NUMBERS)
@@ -119,9 +129,9 @@ class Writer:
         for index, type in enumerate(NUMBERS):
             column = "some_floats" if type in FLOATS else "some_ints"
             lines.append(f"  var my_{type}: {type} = {type}({column}[(row + {5 * index}) % {ROWS}])")
-        lines += ["  let cell = Cell(row, 0.25, u8(row), row > 9)", "  let slots = array_new(3, i32(1))"]
+        lines += ["  let cell = Cell(row, 0.25, u8(row), row > 9, 0)", "  let slots = array_new(3, i32(1))"]
         lines += [line for _ in range(4) for line in self.block(2, None)]
-        wholes = [*(f"my_{type}" for type in INTEGERS), "cell.whole", "cell.small", "cell.flag"]
+        wholes = [*(f"my_{type}" for type in INTEGERS), "cell.whole", "cell.small", "cell.flag", "cell.trace"]
         lines += [f"  wholes[{index}] = u64({value})" for index, value in enumerate(wholes)]
         return [*lines, "  reals[0] = my_float", "  reals[1] = my_f32", "  reals[2] = cell.real", "end"]
 
@@ -137,7 +147,7 @@ def random_program(seed, kernels):
         lines += writer.kernel(f"k{number}")
         lines += [
             f"for row in range({ROWS})",
-            "  let wholes = array_new(8, u64(0))",
+            "  let wholes = array_new(9, u64(0))",
             "  let reals = array_new(3, 0.0)",
             f"  report(try(k{number}(row, wholes, reals, grid=1)), wholes, reals)",
             "end",

@@ -1,5 +1,6 @@
 """The SPIR-V emitter: its modules are valid, and give on Vulkan what the CPU and stage 0 give."""
 
+import itertools
 import json
 import os
 import re
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT, SYSTEM_ICD
-from random_kernels import random_program
+from random_kernels import COMPARISONS, random_program
 
 from octoflow.compiler import Compiler, Request
 from octoflow.vulkan.spirv import needs_of
@@ -91,6 +92,26 @@ def test_every_device_agrees_with_stage_0(octoflow, path):
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_kernels_agree_with_stage_0(octoflow, seed):
     check_everywhere(octoflow, random_program(seed, kernels=5))
+
+
+def test_widened_numbers_compare_rightly_with_constants(octoflow):
+    """Drivers try to make such comparisons in the narrow type."""
+    source = "let values = [0, 4, 5, 255, -1, -2, -3, 1 << 31, (1 << 31) - 1, 1 << 32, -1 << 40]\n"
+    limits = [0, 5, -2, 2**31, -(2**31), 2**32]
+    for narrow, wide in itertools.product(["u8", "i32", "u32"], ["int", "u64"]):
+        # Each test widens a number of its own, since drivers narrow only a value that is used once.
+        tests = [
+            f"u64({wide}({narrow}(values[at] + {index} * zero)) {operator} {wide}({limit})) << {index}"
+            for index, (operator, limit) in enumerate(itertools.product(COMPARISONS, limits))
+        ]
+        source += f"""
+kernel {narrow}_as_{wide}(values: [int], zero: int) -> u64
+  let at = thread_id()
+  return {" | ".join(tests)}
+end
+print({narrow}_as_{wide}(values, 0))
+"""
+    check_everywhere(octoflow, source)
 
 
 def test_nests_deeper_than_a_driver_allows(octoflow):
