@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import subprocess
 import sys
 
@@ -69,6 +70,86 @@ def test_the_host_s_changes_reach_the_next_kernel(run):
     """)
     assert lines == ["[1, 21]", "[1, 22, 32]", "[1, 1, 34]"]
     assert (counts["dispatches"], counts["fallbacks"]) == (4, 0)
+
+
+def test_copies_and_small_writes_happen_on_the_device(run):
+    lines, counts, errors = run(
+        f"""{STEP}
+    let a = array_new(1000000, -7)
+    step(a)
+    let b = slice(a, 10, 900000)
+    for round in range(3) extend(b, clone(a)) end
+    extend(b, array_new(100000, 1 << 40))
+    array_copy(b, 1, b, 0, 2000000)
+    b[5] = 55
+    push(b, 66)
+    step(b)
+    print([b[0], b[1], b[5], b[899991], b[len(b) - 2], pop(b), len(b)])
+    """,
+        "--explain",
+    )
+    length = 899990 + 3100000
+    assert lines == [str([3, 4, 60, 899991 - 7, 2**40 + length - 1, 66 + length, length])]
+    assert (counts["bytes_uploaded"], counts["bytes_downloaded"]) == (2 * 8, 6 * 8)
+    assert "main.flow:9 uploads 8 of the" in errors and "main.flow:12 downloads 8 of the" in errors
+
+
+def test_reading_a_small_array_costs_one_wait_and_no_upload(run):
+    source = f"""{STEP}
+    struct Pair(left: [int], right: [int])
+    kernel add(pair: Pair) pair.left[thread_id()] += pair.right[thread_id()] end
+    let pair = Pair(array_new(1000, 0), range(1000))
+    add(pair, grid=1000)
+    var total = 0
+    for i in range(1000) total += pair.left[i] end
+    for value in pair.left total += value end
+    step(pair.left)
+    print([total, pair.left[999]])
+    """
+    run(source)  # the first run on a driver also probes it
+    lines, counts, errors = run(source, "--explain")
+    assert lines == [str([999000, 1998])]
+    assert (counts["submissions"], counts["bytes_uploaded"], counts["bytes_downloaded"]) == (4, 16000, 16000)
+    assert "main.flow:6 uploads 8000 of the 8000 bytes of a [int], for pair.right of kernel add" in errors
+
+
+@pytest.mark.parametrize("options", [(), ("--gpu-memory", "400K")])
+def test_random_array_operations_agree_with_lists(run, options):
+    rng, lists = random.Random(1), [[1], [2], [3]]
+    source = ["use parallel", "kernel mix(a: [u8]) a[thread_id()] += u8(thread_id() % 7) end"]
+    source += [f"var a{number}: [u8] = [{number + 1}]" for number in range(3)]
+    expected = []
+    for _ in range(250):
+        i, j, value = rng.randrange(3), rng.randrange(3), rng.randrange(256)
+        a, b = lists[i], lists[j]
+        at, start = rng.randrange(len(a)), rng.randrange(len(b))
+        match rng.randrange(9):
+            case 0 | 1:
+                source.append(f"mix(a{i})")
+                lists[i] = [(item + index % 7) % 256 for index, item in enumerate(a)]
+            case 2:
+                size = rng.choice([1, 5000, 70001])
+                source.append(f"a{i} = array_new({size}, u8({value}))")
+                lists[i] = [value] * size
+            case 3 if len(a) + len(b) < 150000:
+                source.append(f"extend(a{i}, a{j})")
+                a += b
+            case 4:
+                source.append(f"a{i} = slice(a{j}, {start}, len(a{j}))")
+                lists[i] = b[start:]
+            case 5:
+                size = min(len(a) - at, len(b) - start)
+                source.append(f"array_copy(a{i}, {at}, a{j}, {start}, {size})")
+                a[at : at + size] = b[start : start + size]
+            case 6:
+                count = rng.choice([1, 30])
+                source.append(f"for k in range({count}) push(a{i}, {value}) a{i}[{at}] = {value} end")
+                a += [value] * count
+                a[at] = value
+            case _:
+                source.append(f"print([a{i}[{at}], float_sum(a{j})])")
+                expected.append(str([a[at], sum(b)]))
+    assert run("\n".join(source), *options)[0] == expected
 
 
 def test_arrays_are_sent_home_to_make_room(run):

@@ -96,7 +96,7 @@ def test_a_slow_launch_moves_to_a_device_part_of_the_way_through(run, monkeypatc
     monkeypatch.setattr(placement, "_OPEN_SECONDS", 0)
     monkeypatch.setattr(placement, "_COMPILE_SECONDS", 0.005)
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 1)
-    assert lines[-1].startswith("kernel churn (threads ") and device.name in lines[-1]
+    assert any(line.startswith("kernel churn (threads ") and device.name in line for line in lines)
     device.close()
 
 

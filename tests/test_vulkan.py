@@ -296,11 +296,12 @@ def test_transfers_agree_with_a_model(fresh, mask):
                 models[i][offset : offset + size] = host[start : start + size]
                 host[start : start + size] += 1  # which the device must not see
             case 2:
-                device.zero(buffers[i], size)
-                models[i][:size] = 0
+                pattern = rng.choice([bytes(8), rng.randbytes(4) * 2, rng.randbytes(8)])
+                device.fill(buffers[i], size, offset, pattern)
+                models[i][offset : offset + size] = np.frombuffer(pattern * (size // 8 + 1), np.uint8, size)
             case 3:
-                device.copy(buffers[i], buffers[j], size)
-                models[j][:size] = models[i][:size]
+                device.copy(buffers[i], buffers[j], size, 2, offset)
+                models[j][offset : offset + size] = models[i][2 : 2 + size].copy()
             case _:
                 after = host[start + size]
                 device.download(buffers[i], memory.address + start, size, offset)
@@ -331,7 +332,7 @@ def test_bad_ranges_are_refused(device):
             device.download(buffer, 0, size, offset)
     buffer.free()
     with pytest.raises(ValueError, match="freed"):
-        device.zero(buffer, 1)
+        device.fill(buffer, 1)
 
 
 def test_live_buffers_never_overlap_and_memory_levels_off(device):
@@ -352,7 +353,7 @@ def test_running_out_of_memory_leaves_the_device_usable(device):
         device.allocate(1 << 50)
     device.pool.limit = 64 * MIB
     big = device.allocate(40 * MIB)
-    device.zero(big, 100)
+    device.fill(big, 100)
     with pytest.raises(OutOfDeviceMemory):
         device.allocate(30 * MIB)
     big.free()
@@ -377,7 +378,7 @@ def test_an_exact_last_block_is_a_smaller_workgroup(device):
 def test_small_transfers_share_the_dispatchs_submission(device):
     source, target = put(device, np.full(5, 9, np.uint32)), device.allocate(20)
     device.copy(source, target, 20)
-    device.zero(target, 8)
+    device.fill(target, 8)
     run(device, ADD, target.address, 0, 5)
     assert (device.queue.submissions, device.dispatches, device.bytes_uploaded) == (1, 1, 20)
     assert get(device, target, np.uint32).tolist() == [0, 1, 11, 12, 13]
@@ -388,6 +389,16 @@ def test_the_lowest_fault_is_reported_and_then_cleared(device):
     assert run(device, FAIL, 9000, 0, 5000) == (None, False)
     assert run(device, FAIL, 0, 6, 1).fault == (0, 2, 1, 1024, 6, 0)
     assert run(device, FAIL, 3, 0, 100_000).fault.thread == 3
+
+
+def test_recorded_dispatches_share_a_submission_and_keep_their_own_faults(device):
+    buffer, troubles = put(device, np.zeros(3, np.uint32)), []
+    for body, a, b in [(ADD, buffer.address, 1), (FAIL, 2, 7), (ADD, buffer.address, 10), (FAIL, 0, 8)]:
+        arguments = bytearray(struct.pack("<8x2q", a, b))
+        device.record(device.pipeline(assemble(body)), arguments, 3, 128, False, 0, troubles.append)
+    assert (device.queue.submissions, troubles) == (0, [])
+    assert get(device, buffer, np.uint32).tolist() == [11, 13, 15]
+    assert [(trouble.fault.thread, trouble.fault.x) for trouble in troubles] == [(2, 7), (0, 8)]
 
 
 def test_the_probe_runs_once_for_each_driver(fresh):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Counters", "KernelOptions", "attach"]
 
-_REQUESTS = range(100, 110)  # the ASK_ numbers of layout.py
+_REQUESTS = range(100, 128)  # the ASK_ numbers of layout.py
 
 
 def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None = None) -> None:

@@ -8,6 +8,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from octoflow.engine import Memory
 
+# The members of Base in stdlib/abi.flow that an array on a device can hold, with their sizes.
+_ELEMENTS = {2: ("bool", 1), 3: ("u8", 1), 4: ("i32", 4), 5: ("u32", 4), 6: ("int", 8), 7: ("u64", 8)}
+_ELEMENTS |= {8: ("f32", 4), 9: ("float", 8), 10: ("enum", 1)}
+
 
 class Words:
     """A machine's memory as aligned 64-bit words, by byte address."""
@@ -36,35 +40,45 @@ class Words:
     def set_place(self, array: int, place: int) -> None:
         self.bytes[array + layout.ARRAY_PLACE] = place
 
+    def size(self, array: int) -> int:
+        """The bytes of its elements."""
+        return self._words[array + layout.ARRAY_LENGTH >> 3] * _ELEMENTS[self.bytes[array + layout.ARRAY_ELEMENT]][1]
+
+    def type_name(self, array: int) -> str:
+        return f"[{_ELEMENTS[self.bytes[array + layout.ARRAY_ELEMENT]][0]}]"
+
 
 class Job:
-    """The current launch, of which the threads from `first` on have still to run."""
+    """The current launch, of which the threads from `first` on have still to run.
+
+    `arrays` and `offsets` have an item for each view in the argument block. A kernel may have a hundred, so the path
+    of every launch calls no function for each.
+    """
 
     def __init__(self, words: Words, first: int) -> None:
         self._words = words
-        self._kernel = words[layout.JOB_KERNEL]
+        self.kernel = words[layout.JOB_KERNEL]
         self._arguments = words[layout.JOB_ARGUMENTS]
-        self.number = words[self._kernel + layout.KERNEL_NUMBER]
-        self.flags = words[self._kernel + layout.KERNEL_FLAGS]
+        self.number = words[self.kernel + layout.KERNEL_NUMBER]
+        self.flags = words[self.kernel + layout.KERNEL_FLAGS]
         self.serial = words[layout.JOB_SERIAL]  # of the last run on the CPU
         self.first = first
         self.threads = words[self._arguments + layout.ARGUMENT_THREADS]
         self.block = words[self._arguments + layout.ARGUMENT_BLOCK_SIZE]
         self.work = words[layout.JOB_WORK]
-
-        self.views: list[tuple[int, int]] = []  # a view's offset in the argument block, and its array
-        self.sizes: dict[int, int] = {}  # the bytes of each array
-        self.written: set[int] = set()
-        fields = iter(words.run(words[layout.JOB_USES], words[layout.JOB_USE_COUNT] * layout.USE_SIZE // 8))
-        for array, offset, size, written in zip(fields, fields, fields, fields, strict=True):
-            self.views.append((offset, array))
-            self.sizes[array] = size
-            if written:
-                self.written.add(array)
+        step = layout.USE_SIZE // 8
+        uses = words.run(words[layout.JOB_USES], words[layout.JOB_USE_COUNT] * step)
+        self.arrays, self.offsets, self._written = uses[0::step], uses[1::step], uses[2::step]
 
     @property
     def name(self) -> str:
-        return self._words.text(self._words[self._kernel + layout.KERNEL_NAME])
+        return self._words.text(self._words[self.kernel + layout.KERNEL_NAME])
+
+    def written(self) -> set[int]:
+        return {array for array, written in zip(self.arrays, self._written, strict=True) if written}
+
+    def bytes_written(self) -> int:
+        return sum(map(self._words.size, self.written()))
 
     def argument_block(self) -> bytearray:
         size = self._words[layout.JOB_ARGUMENT_BYTES]
@@ -72,4 +86,5 @@ class Job:
 
     def bytes_placed(self, bits: int, wanted: bool) -> int:
         """The size of the arrays that have, or lack, any of these PLACE_ bits."""
-        return sum(size for array, size in self.sizes.items() if bool(self._words.place(array) & bits) == wanted)
+        words = self._words
+        return sum(words.size(array) for array in set(self.arrays) if bool(words.place(array) & bits) == wanted)

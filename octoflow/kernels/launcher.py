@@ -16,6 +16,7 @@ from octoflow.kernels.workers import Workers, usable_cores
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import TypeVar
 
     from octoflow.compiler import Compiler
     from octoflow.kernels.offload import Offload
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from octoflow.machine import Machine
 
     Handler = Callable[[int, int, int], int]
+    Result = TypeVar("Result")
 
 _launchers: set[Launcher] = set()
 
@@ -31,6 +33,7 @@ class Launcher:
     def __init__(self, machine: Machine, options: KernelOptions, compiler: Compiler | None) -> None:
         cores = options.threads or usable_cores()
         self.code = Code(machine, compiler)
+        self._machine = machine
         self._options = options
         self._words = Words(machine.memory)
         self._placement = placement = Placement(options, cores)
@@ -50,9 +53,11 @@ class Launcher:
             layout.ASK_WATCH: self._watch,
             layout.ASK_RALLY: self._rally,
             layout.ASK_JOIN: self._join,
-            layout.ASK_DOWNLOAD: self._download,
-            layout.ASK_ELEMENT: self._fetch_element,
-            layout.ASK_RELEASE: self._release,
+            layout.ASK_DOWNLOAD: self._with_device(lambda offload, array, *_: offload.residence.download(array)),
+            layout.ASK_ELEMENT: self._with_device(lambda offload, *piece: offload.residence.fetch(*piece)),
+            layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
+            layout.ASK_COPY: self._with_device(self._copy),
+            layout.ASK_RELEASE: self._with_device(lambda offload, array, *_: offload.residence.release(array)),
             layout.ASK_SPECIALISE: self._specialise,
             layout.ASK_PIPELINE: self._load_pipeline,
         }
@@ -89,6 +94,8 @@ class Launcher:
         self._words[layout.JOB_GATE] = 0
         self._words[layout.JOB_PAUSE] = self._words[layout.JOB_SERIAL]
         self._workers.join()
+        if self._offload is not None:
+            self._use_device(type(self._offload).finish)
 
     # The device
 
@@ -114,16 +121,19 @@ class Launcher:
     def _open(self) -> Offload | None:
         if self._offload is None and self._placement.has_hardware:
             from octoflow.kernels.offload import Offload, shared_device
+            from octoflow.kernels.traffic import Traffic
 
             device = shared_device(self._options.device)
             self._placement.is_open = self._placement.has_hardware = device is not None
-            self._offload = Offload(device, self._words, self._options, self.code) if device else None
+            if device is not None:
+                traffic = Traffic(self._machine, self._words, self._options)
+                self._offload = Offload(device, self._words, self._options, self.code, traffic)
+                self._words[layout.DEVICE_IS_WANTED] = self._options.forces_device and self._options.for_compiler
         return self._offload
 
     def _try_device(self, offload: Offload, job: Job) -> str | None:
         started = time.perf_counter()
-        with self._device_lock:
-            refusal = offload.run(job)
+        refusal = self._use_device(type(offload).run, job)
         if refusal is None:
             self._placement.ran_on_device(job, time.perf_counter() - started)
         return refusal
@@ -137,22 +147,22 @@ class Launcher:
             threads = f"threads {job.first} to {job.threads}" if job.first else f"{job.threads} threads"
             self._options.explain(f"kernel {job.name} ({threads}) {decision}")
 
-    def _download(self, array: int, *_unused: int) -> int:
-        assert self._offload is not None
-        with self._device_lock:
-            self._offload.residence.download(array)
-        return 0
+    def _with_device(self, action: Callable[..., object]) -> Handler:
+        return lambda a, b, c: 1 if self._use_device(action, a, b, c) else 0
 
-    def _fetch_element(self, array: int, offset: int, size: int) -> int:
-        assert self._offload is not None
+    def _use_device(self, action: Callable[..., Result], *arguments: object) -> Result:
+        offload = self._offload
+        assert offload is not None
         with self._device_lock:
-            return self._offload.residence.fetch_element(array, offset, size)
+            before = offload.device.queue.submissions
+            try:
+                return action(offload, *arguments)
+            finally:
+                self._options.counters.submissions += offload.device.queue.submissions - before
 
-    def _release(self, array: int, *_unused: int) -> int:
-        assert self._offload is not None
-        with self._device_lock:
-            self._offload.residence.release(array)
-        return 0
+    def _copy(self, offload: Offload, target: int, source: int, size: int) -> bool:
+        target_offset, source_offset = self._words.run(layout.COPY_RANGE, 2)
+        return offload.residence.copy(target, target_offset, source, source_offset, size)
 
     # The compiler
 
@@ -179,13 +189,14 @@ class Launcher:
         self._workers.forget_threads()
         if self._offload is not None and self._offload.residence.abandon():
             self._offload = None
+            self._words[layout.DEVICE_IS_WANTED] = 0
             self._placement.is_open = False
 
     def _close(self) -> None:
         _launchers.discard(self)
         self._workers.close()
         if self._offload is not None:
-            self._offload.residence.close()
+            self._offload.close()
 
 
 def _on_each(action: Callable[[Launcher], None]) -> Callable[[], None]:

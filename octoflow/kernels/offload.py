@@ -1,9 +1,15 @@
-"""Runs launches on a Vulkan device."""
+"""Runs launches on a Vulkan device.
+
+A program's launch is waited for, so that its fault is raised at the call, where `try` expects it. The compiler's are
+only recorded until the host reads a result: a fault in one is an internal error, which nothing catches. A driver that
+cuts loops short must be checked after every launch, whoever makes it.
+"""
 
 from __future__ import annotations
 
 import atexit
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
@@ -12,10 +18,13 @@ from octoflow.kernels.residence import Residence
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, open_device
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from octoflow.kernels.code import Code
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.options import KernelOptions
-    from octoflow.vulkan import Device, Pipeline, Status
+    from octoflow.kernels.traffic import Traffic
+    from octoflow.vulkan import Device, Fault, Pipeline, Status
 
 _WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
 
@@ -40,34 +49,45 @@ def shared_device(choice: str | int) -> Device | None:
 class Offload:
     """One machine's use of a device."""
 
-    def __init__(self, device: Device, words: Words, options: KernelOptions, code: Code) -> None:
+    def __init__(self, device: Device, words: Words, options: KernelOptions, code: Code, traffic: Traffic) -> None:
         self.device = device
-        self.residence = Residence(device, words, options)
+        self.residence = Residence(device, words, options, traffic)
         self._words = words
         self._options = options
         self._code = code
         self._pipelines: dict[int, Pipeline] = {}
+        self._is_closed = False
 
     def run(self, job: Job) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
         try:
-            status = self._dispatch(job, self._pipeline(job))
+            pipeline = self._pipeline(job)
+            arguments = self.residence.arguments_of(job)
+            if self._options.for_compiler and not self.device.cuts_loops:
+                self._record(job, pipeline, arguments, partial(self._note_late, job.kernel))
+            elif not self._run_now(job, pipeline, arguments):
+                self.residence.forget_unfilled(job.arrays)
+                return "the driver cut a long loop short"
         except (OutOfDeviceMemory, Unsupported) as refusal:
-            self.residence.forget_zeros(job)
+            self.residence.forget_unfilled(job.arrays)
             return str(refusal)
         except VulkanError as failure:
             self.residence.abandon()
-            if self._options.forces_device or self._is_interrupted():
+            if self._options.forces_device or self.residence.is_interrupted():
                 raise FlowFault(f"{self.device.name} failed: {failure}") from None
             return str(failure)
-        if status.cut:
-            self.residence.forget_zeros(job)
-            return "the driver cut a long loop short"
-        self.residence.keep_results(job)
-        if fault := status.fault:
-            for index, word in enumerate((fault.thread, fault.code, fault.x, fault.y, fault.site, fault.via)):
-                self._words[layout.JOB_FAULT + 8 * index] = word
         return None
+
+    def finish(self) -> None:
+        """At the end of a run, check the launches whose results were never read."""
+        if self._options.for_compiler and self.device.usable:
+            try:
+                self.device.finish(self.residence.is_interrupted)
+            except VulkanError as failure:
+                raise FlowFault(f"{self.device.name} failed: {failure}") from None
+        if kernel := self._words[layout.LATE_KERNEL]:
+            self._words[layout.LATE_KERNEL] = 0
+            raise FlowFault(f"kernel {self._words.text(self._words[kernel + layout.KERNEL_NAME])} failed")
 
     def _pipeline(self, job: Job) -> Pipeline:
         if job.number not in self._pipelines:
@@ -76,30 +96,45 @@ class Offload:
             self._pipelines[job.number] = self.device.pipeline(self._code.spirv(job.number))
         return self._pipelines[job.number]
 
-    def _dispatch(self, job: Job, pipeline: Pipeline) -> Status:
-        arguments = job.argument_block()
-        with memoryview(arguments).cast("Q") as words:
-            for offset, array in job.views:
-                words[offset >> 3] = self.residence.buffer_of(array, job.sizes[array], job.sizes).address
-        backups = self.residence.back_up(job.written, job.sizes) if self.device.cuts_loops else {}
+    def _record(self, job: Job, pipeline: Pipeline, arguments: bytearray, on_trouble: Callable[[Status], None]) -> None:
+        waits = bool(job.flags & layout.KERNEL_WAITS)
+        block = job.block if waits else _WORKGROUP
+        self.device.record(pipeline, arguments, job.threads, block, waits, job.first, on_trouble)
+        if self._options.for_compiler:
+            self._options.counters.compiler_dispatches += 1
+        else:
+            self._options.counters.dispatches += 1
+
+    def _run_now(self, job: Job, pipeline: Pipeline, arguments: bytearray) -> bool:
+        """False if a loop was cut short, and the kernel's writes have been undone."""
+        backups = self.residence.back_up(job.written(), job.arrays) if self.device.cuts_loops else {}
+        troubles: list[Status] = []
         try:
-            waits = bool(job.flags & layout.KERNEL_WAITS)
-            block = job.block if waits else _WORKGROUP
-            status = self.device.dispatch(
-                pipeline, arguments, job.threads, block, waits, first=job.first, abandon=self._is_interrupted
-            )
-            if self._options.for_compiler:
-                self._options.counters.compiler_dispatches += 1
-            else:
-                self._options.counters.dispatches += 1
-            if status.cut and not self.device.cuts_loops:
-                raise VulkanError("the driver cut a loop short, though it had run a longer one")
-            if status.cut:
-                self.residence.restore(job.written, backups)
-            return status
+            self._record(job, pipeline, arguments, troubles.append)
+            self.device.finish(self.residence.is_interrupted)
+            for fault, cut in troubles:
+                if cut and not self.device.cuts_loops:
+                    raise VulkanError("the driver cut a loop short, though it had run a longer one")
+                if cut:
+                    self.residence.restore(job.written(), backups)
+                    return False
+                self._note(layout.JOB_FAULT, fault)
+            return True
         finally:
             for backup in backups.values():
                 backup.free()
 
-    def _is_interrupted(self) -> bool:
-        return self._words[layout.INTERRUPT] != 0
+    def _note_late(self, kernel: int, status: Status) -> None:
+        """Only the first counts, as later kernels ran on what it left."""
+        if not self._is_closed and not self._words[layout.LATE_KERNEL]:
+            self._words[layout.LATE_KERNEL] = kernel
+            self._note(layout.LATE_FAULT, status.fault)
+
+    def _note(self, address: int, fault: Fault | None) -> None:
+        words = (fault.thread, fault.code, fault.x, fault.y, fault.site, fault.via) if fault else (0,) * 6
+        for index, word in enumerate(words):
+            self._words[address + 8 * index] = word
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.residence.close()

@@ -13,6 +13,7 @@ class Counters:
     def __init__(self) -> None:
         self.dispatches = 0
         self.compiler_dispatches = 0
+        self.submissions = 0
         self.fallbacks = 0
         self.bytes_uploaded = 0
         self.bytes_downloaded = 0
@@ -22,7 +23,7 @@ class Counters:
 
 
 class KernelOptions:
-    """`device` is auto, cpu, gpu or a device's number. `explain` takes a line for each new placement."""
+    """`device` is auto, cpu, gpu or a device's number. `explain` takes a line for each new placement or transfer."""
 
     def __init__(
         self,

@@ -100,7 +100,7 @@ class Placement:
         core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
         computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
         moved = job.bytes_placed(layout.PLACE_COPIED | layout.UNFILLED, False)
-        moved += sum(job.sizes[array] for array in job.written)
+        moved += job.bytes_written()
         # Arrays stay on the device, so a kernel that is called again and again may move them only once.
         return _DISPATCH_SECONDS + computing + moved / _BYTES_PER_SECOND / history.launches
 

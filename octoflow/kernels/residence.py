@@ -14,23 +14,25 @@ if TYPE_CHECKING:
 
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.options import KernelOptions
+    from octoflow.kernels.traffic import Traffic
     from octoflow.vulkan import Buffer, Device
 
 _BYTES_PER_TRIP = 256 << 10  # about what can be downloaded in the time that asking for one element takes
-_FREE_READS = 16
+_SMALL_BYTES = 64 << 10  # such an array is fetched whole for one element
+_FREE_TOUCHES = 16
 
 
 class Residence:
-    """Arrays are known by the address of their header."""
+    """Arrays are known by the address of their header. A buffer may have room for more elements than its array has."""
 
-    def __init__(self, device: Device, words: Words, options: KernelOptions) -> None:
+    def __init__(self, device: Device, words: Words, options: KernelOptions, traffic: Traffic) -> None:
         self._device = device
         self._words = words
-        self._counters = options.counters
+        self._traffic = traffic
         self._limit = options.gpu_memory
         self._held = 0
         self._buffers: dict[int, Buffer] = {}  # the one used longest ago comes first
-        self._reads: dict[int, int] = {}  # of single elements, since the array's last kernel
+        self._touches: dict[int, int] = {}  # the host's small reads and writes since the last kernel
 
     def _host_address(self, array: int) -> int:
         return self._words.base + self._words[array + layout.ARRAY_DATA]
@@ -38,22 +40,33 @@ class Residence:
     def _change_place(self, array: int, add: int = 0, remove: int = 0) -> None:
         self._words.set_place(array, self._words.place(array) & ~remove | add)
 
-    def buffer_of(self, array: int, size: int, needed: Container[int]) -> Buffer:
-        """The array's copy, made if there is none. To find room, arrays that are not `needed` may be sent home."""
-        buffer = self._buffers.pop(array, None)
-        if buffer is not None:
-            self._buffers[array] = buffer
-            self._reads.pop(array, None)
-            return buffer
-        buffer = self._buffers[array] = self._allocate(size, needed)
-        self._held += size
-        self._change_place(array, add=PLACE_COPIED)
-        if self._words.place(array) & UNFILLED:
-            self._device.zero(buffer, size)
-        else:
+    def is_interrupted(self) -> bool:
+        return self._words[layout.INTERRUPT] != 0
+
+    def arguments_of(self, job: Job) -> bytearray:
+        """The job's argument block, with its arrays on the device. To find room, others may be sent home."""
+        self._touches.clear()
+        arguments, buffers = job.argument_block(), self._buffers
+        with memoryview(arguments).cast("Q") as words:
+            for array, offset in zip(job.arrays, job.offsets, strict=True):
+                buffer = buffers[array] = buffers.pop(array) if array in buffers else self._send(array, 0, job)
+                words[offset >> 3] = buffer.address
+        return arguments
+
+    def _send(self, array: int, room: int, job: Job | None, needed: Container[int] = ()) -> Buffer:
+        size, place = self._words.size(array), self._words.place(array)
+        buffer = self._buffers[array] = self._allocate(max(size, room), job.arrays if job else needed)
+        self._held += buffer.size
+        self._words.set_place(array, place | PLACE_COPIED)
+        if place & UNFILLED:
+            self._device.fill(buffer, size, 0, self._pattern(array))
+        elif size:
             self._device.upload(buffer, self._host_address(array), size)
-            self._counters.bytes_uploaded += size
+            self._traffic.uploaded(array, size, job)
         return buffer
+
+    def _pattern(self, array: int) -> bytes:
+        return self._words[array + layout.ARRAY_PATTERN].to_bytes(8, "little", signed=True)
 
     def _allocate(self, size: int, needed: Container[int]) -> Buffer:
         while True:
@@ -67,47 +80,80 @@ class Residence:
                     raise
                 self.evict(spare)
 
-    def keep_results(self, job: Job) -> None:
-        """After a kernel has run, only the device has what it wrote, and the zeros that were made there."""
-        for array in job.sizes:
-            if array in job.written or self._words.place(array) & UNFILLED:
-                self._change_place(array, add=PLACE_STALE, remove=UNFILLED)
+    def _with_room(self, array: int, room: int, needed: Container[int]) -> Buffer:
+        """The array's copy, which doubles when it is outgrown."""
+        old = self._buffers.get(array)
+        if old is None:
+            return self._send(array, room, None, needed)
+        if old.size < room:
+            size = self._words.size(array)
+            new = self._allocate(max(room, 2 * size), needed)
+            self._device.copy(old, new, size)
+            self._buffers[array] = new
+            self._held += new.size - old.size
+            old.free()
+        return self._buffers[array]
 
-    def forget_zeros(self, job: Job) -> None:
-        """After a kernel could not run, arrays that had no storage go back to having none."""
-        for array in job.sizes:
+    def forget_unfilled(self, arrays: list[int]) -> None:
+        """After work on them could not be done, arrays that had no storage go back to having none."""
+        for array in arrays:
             if array in self._buffers and self._words.place(array) & UNFILLED:
                 self.release(array)
 
     def download(self, array: int) -> None:
         """Make the host's copy current too."""
         if self._words.place(array) & PLACE_STALE:
-            self._download(array, 0, self._buffers[array].size)
+            self._download(array, 0, self._words.size(array))
             self._change_place(array, remove=PLACE_STALE)
 
     def _download(self, array: int, offset: int, size: int) -> None:
         try:
-            self._device.download(self._buffers[array], self._host_address(array) + offset, size, offset)
+            address = self._host_address(array) + offset
+            self._device.download(self._buffers[array], address, size, offset, abandon=self.is_interrupted)
         except VulkanError as error:
             raise FlowFault(f"an array was lost with the GPU: {error}") from None
-        self._counters.bytes_downloaded += size
+        self._traffic.downloaded(array, size)
 
-    def fetch_element(self, array: int, offset: int, size: int) -> bool:
-        """Make one element current on the host. False if so many have been read that the array should go home."""
-        whole = self._buffers[array].size
-        reads = self._reads[array] = self._reads.get(array, 0) + 1
-        if reads > _FREE_READS + whole // _BYTES_PER_TRIP:
-            return False
-        if reads > 1 and whole <= _BYTES_PER_TRIP:
+    def _is_touched_often(self, array: int) -> bool:
+        """Whether moving the whole array would by now have been cheaper than moving its pieces."""
+        touches = self._touches[array] = self._touches.get(array, 0) + 1
+        return touches > _FREE_TOUCHES + self._words.size(array) // _BYTES_PER_TRIP
+
+    def fetch(self, array: int, offset: int, size: int) -> None:
+        """Make these bytes of a stale array current on the host."""
+        if self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
             self.download(array)
-        elif self._words.place(array) & PLACE_STALE:
+        else:
             self._download(array, offset, size)
+
+    def patch(self, array: int, offset: int, size: int) -> bool:
+        """Give the device these bytes of the host's storage. False if the array should go home instead."""
+        if size < _SMALL_BYTES and self._is_touched_often(array):
+            return False
+        try:
+            buffer = self._with_room(array, offset + size, (array,))
+            self._device.upload(buffer, self._host_address(array) + offset, size, offset)
+        except VulkanError:
+            return False
+        self._traffic.uploaded(array, size)
+        return True
+
+    def copy(self, target: int, target_offset: int, source: int, source_offset: int, size: int) -> bool:
+        """Copy from an array that is on the device or unfilled. False if that has to happen on the host."""
+        try:
+            buffer = self._with_room(target, target_offset + size, (source, target))
+            if source in self._buffers:
+                self._device.copy(self._buffers[source], buffer, size, source_offset, target_offset)
+            else:
+                self._device.fill(buffer, size, target_offset, self._pattern(source))
+        except VulkanError:
+            self.forget_unfilled([target])
+            return False
         return True
 
     def release(self, array: int) -> None:
         """Drop the device's copy, whatever it holds."""
         buffer = self._buffers.pop(array)
-        self._reads.pop(array, None)
         self._held -= buffer.size
         buffer.free()
         self._change_place(array, remove=PLACE_COPIED | PLACE_STALE)
@@ -135,7 +181,7 @@ class Residence:
                 if self._words.place(array) & PLACE_STALE:
                     buffer = self._buffers[array]
                     backups[array] = self._allocate(buffer.size, needed)
-                    self._device.copy(buffer, backups[array], buffer.size)
+                    self._device.copy(buffer, backups[array], self._words.size(array))
         except OutOfDeviceMemory:
             for array in arrays:
                 self.download(array)

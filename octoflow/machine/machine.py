@@ -198,17 +198,17 @@ class Machine:
         message = self._words[layout.ERROR_MESSAGE >> 3]
         header = self._bytes_at(message, layout.STRING_BYTES + 8).cast("q")
         text = self._bytes_at(message + header[layout.STRING_OFFSET >> 3], header[layout.STRING_BYTES >> 3])
-        return FlowFault(bytes(text).decode(errors="replace"), self._trace())
+        return FlowFault(bytes(text).decode(errors="replace"), self.trace(self._words[layout.ERROR_TOP >> 3]))
 
-    def _trace(self) -> list[tuple[str, int, int]]:
-        """The frames under the last error, innermost first, without the library's.
+    def trace(self, top: int) -> list[tuple[str, int, int]]:
+        """The frames under this top of the shadow stack, innermost first, without the library's.
 
         A frame ends with a word that holds its site, its size in words shifted up by 32, and its unit by 56.
         """
         units = {unit.number & 0xFF: unit for unit in self.units[1:]}
         places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
         stack = []
-        top = min(self._words[layout.ERROR_TOP >> 3], layout.PAGE_TABLE)
+        top = min(top, layout.PAGE_TABLE)
         while top > layout.STACK_START:
             word = self._words[(top >> 3) - 1]
             if word not in places:

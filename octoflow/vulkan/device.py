@@ -5,16 +5,17 @@ import threading
 from collections.abc import Callable
 
 from octoflow import cache
-from octoflow.vulkan import api, status
+from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocator
 from octoflow.vulkan.api import NULL, ffi, lib
-from octoflow.vulkan.commands import Queue
+from octoflow.vulkan.commands import ARGUMENTS_SIZE, Queue
 from octoflow.vulkan.errors import Unsupported, VulkanError
 from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.instance import Instance
 from octoflow.vulkan.pipeline import Pipeline, Pipelines
 from octoflow.vulkan.pool import Buffer, Pool
+from octoflow.vulkan.reports import Reports
 from octoflow.vulkan.spirv import needs_of
 from octoflow.vulkan.status import Status
 from octoflow.vulkan.transfers import SMALLEST_IMPORTED, Transfers
@@ -26,17 +27,21 @@ _CLEAN = Status(None, False)
 _PROBE_SIZE = 256
 _PROBE_ARGUMENTS = dict.fromkeys(range(8, 88, 8), 1) | {56: 4, 192: 131072}
 
+_process = [os.getpid()]  # asking at each use would cost a system call
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _process.append(os.getpid()))
+
 
 class _Access:
     """`with` this lets one thread at a time use a device, provided that it still works in this process."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        self._process = os.getpid()
+        self._process = _process[-1]
         self._lock = threading.RLock()
 
     def problem(self) -> str | None:
-        if os.getpid() != self._process:
+        if _process[-1] != self._process:
             return "the device belongs to the process that this one was forked from"
         return self._queue.failure
 
@@ -49,6 +54,7 @@ class _Access:
             raise VulkanError(self._queue.failure)
 
     def __exit__(self, *_exception: object) -> None:
+        self._queue.abandon = None
         self._lock.release()
 
 
@@ -69,17 +75,14 @@ class Device:
         self._instance = instance
         self._handle = adapter.create_device()
         self._allocator = Allocator(instance, adapter, self._handle)
-        self.queue = Queue(self._handle, adapter.queue_family, self._allocator)
+        self.queue = Queue(self._handle, adapter.queue_family, self._allocator, polls=self.is_hardware)
         self.pool = Pool(self._allocator, self.queue.finish)
         alignment = adapter.import_alignment if "host_import" in self.features else 0
         self._imports = HostImports(self._allocator, self.queue, alignment)
         self._transfers = Transfers(self.queue, self._imports)
         self._pipelines = Pipelines(self._handle, adapter.identity(), limits)
         self._access = _Access(self.queue)
-
-        self._status = Buffer.covering(self._allocator.on_device(status.SIZE))
-        self._status_copy = ffi.new("char[]", status.SIZE)
-        self._status_is_zero = False
+        self._reports = Reports(self._allocator, self.queue, self._transfers)
 
         self._probe_entry = cache.digest(adapter.identity()) + ".loops"
         remembered = cache.read(self._probe_entry)
@@ -104,11 +107,23 @@ class Device:
             self._transfers.upload_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
             self.bytes_uploaded += size
 
-    def download(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
-        """Copy `size` bytes from `offset` in the buffer, and wait for them. `lasting` is as for `upload`."""
+    def download(
+        self,
+        buffer: Buffer,
+        host_address: int,
+        size: int,
+        offset: int = 0,
+        *,
+        lasting: bool = True,
+        abandon: Callable[[], bool] | None = None,
+    ) -> None:
+        """Copy `size` bytes from `offset` in the buffer, and `finish`. `lasting` is as for `upload`."""
         with self._access:
+            self.queue.abandon = abandon
+            self._reports.request()
             done = self._move_imported(buffer, offset, host_address, size, lasting, to_device=False)
             self._transfers.download_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
+            self._reports.check()
             self.bytes_downloaded += size
 
     def _move_imported(
@@ -125,16 +140,24 @@ class Device:
             with self._access:
                 self._imports.forget(address, size)
 
-    def zero(self, buffer: Buffer, size: int) -> None:
+    def fill(self, buffer: Buffer, size: int, offset: int = 0, pattern: bytes = bytes(8)) -> None:
+        """Repeat the eight bytes of `pattern`."""
         with self._access:
-            buffer.check_range(self.pool, 0, size)
-            self._transfers.zero(buffer, size)
+            buffer.check_range(self.pool, offset, size)
+            self._transfers.fill(buffer, offset, size, pattern)
 
-    def copy(self, source: Buffer, target: Buffer, size: int) -> None:
+    def copy(self, source: Buffer, target: Buffer, size: int, source_offset: int = 0, target_offset: int = 0) -> None:
+        """The ranges may overlap."""
         with self._access:
-            source.check_range(self.pool, 0, size)
-            target.check_range(self.pool, 0, size)
-            self._transfers.copy(source, target, size)
+            source.check_range(self.pool, source_offset, size)
+            target.check_range(self.pool, target_offset, size)
+            if source is not target or abs(source_offset - target_offset) >= size:
+                self._transfers.copy(source, source_offset, target, target_offset, size)
+            elif source_offset != target_offset:
+                between = self.pool.allocate(size)
+                self._transfers.copy(source, source_offset, between, 0, size)
+                self._transfers.copy(between, 0, target, target_offset, size)
+                between.free()
 
     def lacks(self, spirv: bytes) -> list[str]:
         """What a module needs and this device does not have."""
@@ -169,11 +192,28 @@ class Device:
         first: int = 0,
         abandon: Callable[[], bool] | None = None,
     ) -> Status:
-        """Run a kernel and wait for it. The first 8 bytes of `arguments` become the address of the status buffer.
+        """Run a kernel and wait for it. See `record` and `finish`."""
+        troubles: list[Status] = []
+        with self._access:
+            self.record(pipeline, arguments, threads, block, exact_blocks, first, troubles.append)
+            self.finish(abandon)
+        return troubles[0] if troubles else _CLEAN
 
-        With `exact_blocks`, which kernels with barriers need, a partial last block runs as a smaller workgroup
-        instead of having idle threads. Threads below `first` are left out. If `abandon` turns true during a long
-        wait, the device is given up.
+    def record(
+        self,
+        pipeline: Pipeline,
+        arguments: bytearray,
+        threads: int,
+        block: int,
+        exact_blocks: bool,
+        first: int,
+        on_trouble: Callable[[Status], object],
+    ) -> None:
+        """Have a kernel run with the next submission. If it goes wrong, a later wait calls `on_trouble`.
+
+        The first 8 bytes of `arguments` become the address of its status buffer. With `exact_blocks`, which kernels
+        with barriers need, a partial last block runs as a smaller workgroup instead of having idle threads. Threads
+        below `first` are left out.
         """
         if threads < 0 or block < 1 or len(arguments) < 8:
             raise ValueError(
@@ -181,46 +221,28 @@ class Device:
             )
         if block > self.max_block:
             raise Unsupported(f"{self.name} allows blocks of at most {self.max_block} threads, not {block}")
+        if len(arguments) > ARGUMENTS_SIZE:
+            raise Unsupported(f"its arguments take more than {ARGUMENTS_SIZE} bytes")
         split = threads - threads % block if exact_blocks else threads
         parts = [part for part in ((first, split, block), (split, threads, threads - split)) if part[0] < part[1]]
         if not parts:
-            return _CLEAN
+            return
         with self._access:
             if self._pipelines.known.get(pipeline.spirv) is not pipeline:
                 raise ValueError("the pipeline belongs to another device")
             for _, _, size in parts:
                 self._pipelines.compile(pipeline, size)
-            placed = self._place(arguments)
-            commands = self.queue.start_kernel()
+            arguments[:8] = self._reports.reserve(on_trouble).to_bytes(8, "little")
+            commands, address = self.queue.start_kernel(arguments)
             for start, end, size in parts:
-                self._pipelines.record(commands, pipeline, placed.address, start, end, size)
-            placed.free()
+                self._pipelines.record(commands, pipeline, address, start, end, size)
             self.dispatches += 1
+
+    def finish(self, abandon: Callable[[], bool] | None = None) -> None:
+        """Wait for the recorded kernels. If `abandon` turns true during a long wait, the device is given up."""
+        with self._access:
             self.queue.abandon = abandon
-            try:
-                return self._read_status()
-            finally:
-                self.queue.abandon = None
-
-    def _place(self, arguments: bytearray) -> Buffer:
-        """Record the upload of a kernel's arguments, and the clearing of the status if the last kernel left one."""
-        arguments[:8] = self._status.address.to_bytes(8, "little")
-        placed = self.pool.allocate(len(arguments))
-        self._transfers.upload_staged(placed, 0, ffi.from_buffer(arguments), len(arguments))
-        if not self._status_is_zero:
-            self._transfers.zero(self._status, status.HEADER.size)
-        self._status_is_zero = False
-        return placed
-
-    def _read_status(self) -> Status:
-        copy = ffi.buffer(self._status_copy)
-        self._transfers.download_staged(self._status, 0, self._status_copy, status.HEADER.size)
-        inverted_thread, written, cut, _ = header = status.HEADER.unpack_from(copy)
-        self._status_is_zero = not any(header)
-        if not inverted_thread and not written:
-            return Status(None, True) if cut else _CLEAN
-        self._transfers.download_staged(self._status, 0, self._status_copy, status.SIZE)
-        return Status(status.lowest_fault(bytes(copy)), bool(cut))
+            self._reports.check()
 
     def probe(self, spirv: bytes) -> bool:
         """Whether the driver silently cuts long loops short. Only the first call for each driver runs the kernel."""

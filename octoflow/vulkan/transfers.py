@@ -6,6 +6,7 @@ from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.pool import Buffer
 
 SMALLEST_IMPORTED = 1 << 20  # below this, a wait of its own costs more than a copy through staging
+_SEED_SIZE = 16 << 10
 
 
 class Transfers:
@@ -58,15 +59,31 @@ class Transfers:
             self._queue.finish()  # the program may change or read its memory as soon as this returns
         return done
 
-    def zero(self, buffer: Buffer, size: int) -> None:
-        tail = size % 4  # fills come in whole words
-        if size > tail:
+    def fill(self, buffer: Buffer, offset: int, size: int, pattern: bytes) -> None:
+        """Repeat eight bytes. The device fills whole words with four; other patterns are doubled by copies."""
+        if pattern[:4] != pattern[4:]:
+            done = min(size, _SEED_SIZE)
+            self.upload_staged(buffer, offset, ffi.from_buffer(pattern * (done // 8 + 1)), done)
+            while done < size:
+                piece = min(done, size - done)
+                self.copy(buffer, offset, buffer, offset + done, piece)
+                done += piece
+            return
+        head = min(-offset % 4, size)
+        tail = (size - head) % 4
+        if head:
+            self.upload_staged(buffer, offset, ffi.from_buffer(pattern), head)
+        if size > head + tail:
             batch, _ = self._queue.start_transfer((buffer.address,))
-            lib.vkCmdFillBuffer(batch.commands, buffer.handle, buffer.offset, size - tail, 0)
+            word = int.from_bytes(pattern[head : head + 4], "little")
+            lib.vkCmdFillBuffer(batch.commands, buffer.handle, buffer.offset + offset + head, size - head - tail, word)
         if tail:
-            self.upload_staged(buffer, size - tail, ffi.new("char[]", tail), tail)
+            self.upload_staged(buffer, offset + size - tail, ffi.from_buffer(pattern[head:]), tail)
 
-    def copy(self, source: Buffer, target: Buffer, size: int) -> None:
-        if size and source is not target:
+    def copy(self, source: Buffer, source_offset: int, target: Buffer, target_offset: int, size: int) -> None:
+        """The two ranges must not overlap."""
+        if size:
             self._queue.start_transfer((source.address, target.address))
-            self._queue.copy(source.handle, source.offset, target.handle, target.offset, size)
+            self._queue.copy(
+                source.handle, source.offset + source_offset, target.handle, target.offset + target_offset, size
+            )
