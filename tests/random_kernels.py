@@ -35,11 +35,21 @@ end
 """
 
 
+def bulk(levels):
+    """`stir{levels}` is short and quick, but with its calls inlined it holds 4 ** levels copies of `stir0`."""
+    lines = ["fn stir0(x: u64) -> u64  return " + " ^ ".join(f"(x >> {n}) * {2 * n + 3}" for n in range(40)) + "  end"]
+    for level in range(1, levels + 1):
+        arms = [f"  if x & 3 == {arm}  return stir{level - 1}(x >> 2) + x + {arm}  end" for arm in range(3)]
+        lines += [f"fn stir{level}(x: u64) -> u64", *arms, f"  return x ^ stir{level - 1}(x * 7)", "end"]
+    return "\n".join(lines) + "\n"
+
+
 class Writer:
     """Every function has one variable of each type, named after it."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, bulky):
         self.rng = random.Random(seed)
+        self.bulky = bulky
         self.helpers = {}
         self.loops = 0
 
@@ -112,6 +122,8 @@ class Writer:
                 return [f"cell.{field} = {self.number(kind, 2)}", f"cell.flag = {self.condition(1)}"]
             case 5 if not result:
                 return [f"slots[my_u8 % {rng.choice([3, 3, 3, 4])}] = my_i32", "my_i32 += slots[my_u32 % 3]"]
+            case 6 | 7 if self.bulky:
+                return ["my_u64 ^= stir4(my_u64 + cell.trace)", "trace(cell, my_u64)"][: rng.randint(1, 2)]
         bits = "bits_of_real" if type in FLOATS else "u64"
         return [f"my_{type} = {self.number(type, 3)}", f"trace(cell, {bits}(my_{type}))"]
 
@@ -136,13 +148,14 @@ class Writer:
         return [*lines, "  reals[0] = my_float", "  reals[1] = my_f32", "  reals[2] = cell.real", "end"]
 
 
-def random_program(seed, kernels):
+def random_program(seed, kernels, bulky=False):
     """Each kernel runs one thread at a time, so that a fault hides no other row."""
-    writer = Writer(seed)
+    writer = Writer(seed, bulky)
     rng = writer.rng
     ints = [rng.choice([rng.choice(EDGES), rng.randint(-9, 9), rng.randint(-999, 999)]) for _ in range(ROWS)]
     floats = [rng.choice([rng.choice(ODD_FLOATS), repr(rng.uniform(-99, 99))]) for _ in range(ROWS)]
     lines = [PRELUDE, f"let some_ints: [int] = {ints}", f"let some_floats: [float] = [{', '.join(floats)}]"]
+    lines += [bulk(4)] * bulky
     for number in range(kernels):
         lines += writer.kernel(f"k{number}")
         lines += [
