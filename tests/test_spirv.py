@@ -1,5 +1,6 @@
 """The SPIR-V emitter: its modules are valid, and give on Vulkan what the CPU and stage 0 give."""
 
+import functools
 import itertools
 import json
 import os
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT, SYSTEM_ICD
-from random_kernels import COMPARISONS, random_program
+from random_kernels import COMPARISONS, bulk, random_program
 
 from octoflow.compiler import Compiler, Request
 from octoflow.vulkan.spirv import needs_of
@@ -112,6 +113,59 @@ end
 print({narrow}_as_{wide}(values, 0))
 """
     check_everywhere(octoflow, source)
+
+
+def inlined_words(module):
+    """The size of the module's code once every call is inlined."""
+    words, own, callees, at = memoryview(module).cast("I"), {}, {}, 5
+    while at < len(words):
+        opcode, length = words[at] & 0xFFFF, words[at] >> 16
+        if opcode == 54:  # OpFunction
+            function = words[at + 2]
+            own[function], callees[function] = 0, []
+        elif opcode == 57:  # OpFunctionCall
+            callees[function].append(words[at + 3])
+        if own:
+            own[function] += length
+        at += length
+    size = functools.cache(lambda function: own[function] + sum(map(size, callees[function])))
+    return max(map(size, own))
+
+
+@pytest.mark.parametrize("optimise", [True, False])
+def test_a_driver_is_not_given_exponential_work(compiler, optimise):
+    source = bulk(30) + "kernel k() -> u64  return stir30(u64(thread_id()))  end\nk(grid=1)"
+    module = modules(compiler, source, optimise=optimise)["k"]
+    validate(module)
+    assert inlined_words(module) < 2 * len(module) // 4 < 100_000
+
+
+def test_random_kernels_with_calls_out_of_line(octoflow, compiler):
+    source = random_program(4, kernels=3, bulky=True)
+    assert all(inlined_words(module) < len(module) for module in modules(compiler, source).values())
+    check_everywhere(octoflow, source)
+
+
+def test_barriers_and_faults_among_calls_out_of_line(octoflow):
+    source = """
+kernel relay(marks: [u64], failing: int) -> u64
+  let slots = shared_array(8, u64(1))
+  var mine = u64(thread_id())
+  for round in range(2 + local_id() % 3)
+    slots[local_id()] = stir4(mine)
+    barrier()
+    mine += slots[(local_id() + round + 1) % 8]
+    if mine & 1 == 0
+      mine = stir4(mine) + marks[int(thread_id() == failing) * 99]
+    end
+    barrier()
+  end
+  return mine
+end
+print(relay([u64(5)], -1, grid=20, block=8))
+print(try(relay([u64(5)], 11, grid=20, block=8)).error)
+"""
+    check_everywhere(octoflow, bulk(4) + source)
 
 
 def test_nests_deeper_than_a_driver_allows(octoflow):
