@@ -23,26 +23,29 @@ FORMS = {
         contains($numbers, $number); map_has($table, $text); is_float($number)""",
     "text": """"a"; "héé"; "x"; $s; $s; ($s + $number); ($number + $s); str($anything); f"{$n}:{$a}"; f"{$n:.2}";
         type_of($anything); $s[0]; same($text); join($numbers, "-"); substr($text, 0, 3); $r.tag""",
-    "numbers": """[1, 2]; [0.5]; [true]; [$number]; [$number, $number]; $a; $a; $a; $a; range(1, 4); array_new(2, $number);
-        $grid[0]; $record.items; $table.items; same($numbers); slice($numbers, 0, 2); reverse($numbers); clone($numbers);
-        sort($numbers); map_each($numbers, $function); (if $truth then $numbers else $numbers end); wrap($number);
-        filter($numbers, fn(v) v == v end); flatten($grid); unique($numbers); try($numbers).value; u32([1, 2]);
-        float($numbers); map_values($table)[1]; sort_by($numbers, $function); first($grid); $call""",
+    "numbers": """[1, 2]; [0.5]; [true]; [$number]; [$number, $number]; $a; $a; $a; $a; range(1, 4);
+        array_new(2, $number); $grid[0]; $record.items; $table.items; same($numbers); slice($numbers, 0, 2);
+        reverse($numbers); clone($numbers); sort($numbers); map_each($numbers, $function);
+        (if $truth then $numbers else $numbers end); wrap($number); filter($numbers, fn(v) v == v end);
+        flatten($grid); unique($numbers); try($numbers).value; u32([1, 2]); float($numbers); map_values($table)[1];
+        sort_by($numbers, $function); first($grid); $call""",
     "grid": """[$numbers]; [$numbers, $numbers]; $g; $g; array_new(2, $numbers); same($grid); wrap($numbers);
         clone($grid); reverse($grid); enumerate($numbers); map_each($numbers, fn(v) [v] end)""",
     "table": '{"x": $number, "items": $numbers}; $m; $m; same($table); clone($table)',
-    "record": """Box($number, $numbers, $text); Crate($text, $numbers, $number); Box(1, [1], "b"); $r; $r; same($record);
-        clone($record); wrap($record)[0]; map_get({"r": $record}, "r"); try($record).value""",
-    "function": "fn(v) v + $n end; fn(v) v * 2 end; fn(v) len($a) + v end; fn(v) pick($a, v) end; same; $f; same($function)",
+    "record": """Box($number, $numbers, $text); Crate($text, $numbers, $number); Box(1, [1], "b"); $r; $r;
+        same($record); clone($record); wrap($record)[0]; map_get({"r": $record}, "r"); try($record).value""",
+    "function": """fn(v) v + $n end; fn(v) v * 2 end; fn(v) len($a) + v end; fn(v) pick($a, v) end;
+        same; $f; same($function)""",
     "anything": "$number; $text; $numbers; $grid; $table; $record; none",
-    "statement": """$n = $number; $n = $number; $n += $number; let mut $n = $number; $s = substr($text, 0, 9); $a = $numbers;
-        $a = $numbers; $g = $grid; $m = $table; $r = $record; $f = $function; push($a, $number); push($numbers, $number);
-        $a[0] = $number; $a[0] += $number; $g[0][0] = $number; $g[0] = $numbers; push($g, $numbers); $r.x = $number;
-        $r.x *= $small; $r.items = $numbers; $r.items[0] = $number; $m.x = $number; $m["items"] = $numbers;
-        map_set($m, $text, $anything); extend($a, slice($numbers, 0, 2)); spoil($numbers, $number);
-        array_copy($a, 0, $numbers, 0, 1); print($anything); print($anything); print("{$n} {$a} {$r}");
-        if $truth $block end; if $truth $block elif $truth $block else $block end; for $n in range($small) $block end;
-        for $n in slice($numbers, 0, 3) $block end; for $a in slice($grid, 0, 2) $block end; for $s in "xé" $block end;
+    "statement": """$n = $number; $n = $number; $n += $number; let mut $n = $number; $s = substr($text, 0, 9);
+        $a = $numbers; $a = $numbers; $g = $grid; $m = $table; $r = $record; $f = $function; push($a, $number);
+        push($numbers, $number); $a[0] = $number; $a[0] += $number; $g[0][0] = $number; $g[0] = $numbers;
+        push($g, $numbers); $r.x = $number; $r.x *= $small; $r.items = $numbers; $r.items[0] = $number;
+        $m.x = $number; $m["items"] = $numbers; map_set($m, $text, $anything); extend($a, slice($numbers, 0, 2));
+        spoil($numbers, $number); array_copy($a, 0, $numbers, 0, 1); print($anything); print($anything);
+        print("{$n} {$a} {$r}"); if $truth $block end; if $truth $block elif $truth $block else $block end;
+        for $n in range($small) $block end; for $n in slice($numbers, 0, 3) $block end;
+        for $a in slice($grid, 0, 2) $block end; for $s in "xé" $block end;
         for $n in range(5, 0, -2) $block if $truth break end $block end; print(try($anything + $anything));
         for i in range(3) if $truth continue end $block end; print(try($anything[$anything]).error);
         match len($numbers) case 1, 2 $block case 3 $block else $block end""",
