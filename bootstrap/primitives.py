@@ -200,6 +200,11 @@ def element_type(values: Value) -> str:
     return element.name if element.is_number else "enum" if element.kind == "enum" else "any"
 
 
+@primitive("parallelism", ARRAY, result=INT)
+def parallelism(_values: Value) -> int:
+    return 1
+
+
 @primitive("shape", ARRAY, result=ARRAY)
 def shape(values: Value) -> list[int]:
     return list(shape_of(values))

@@ -40,6 +40,25 @@ def test_primitives_on_every_type(parallel, kind, size):
     assert parallel(f"[{', '.join(expected)}]", f"let a = {kind}(items)", items=a.tolist()) == list(expected.values())
 
 
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_integer_scans_across_spans_and_blocks(system_lavapipe, device):
+    setup = """use parallel
+    kernel numbers() -> u32 return u32(thread_id()) * 0x9E3779B1 >> 3 end
+    kernel sparse(a: [u32]) -> bool return a[thread_id()] & 7 == 0 end
+    kernel weighed(a: [u32]) -> u32 return a[thread_id()] * u32(thread_id() | 1) end
+    fn digests(n: int)
+      let a = numbers(grid=n)
+      return [reduce_sum(weighed(exclusive_scan(a))), reduce_sum(weighed(compact(sparse(a))))]
+    end
+    """
+    sizes, expected = [2047, 2048, 2049, 32769, 300000, 2048 * 2048 + 5000], []
+    for size in sizes:
+        a = np.arange(size, dtype=np.uint32) * np.uint32(0x9E3779B1) >> 3
+        results = np.cumsum(np.insert(a, 0, 0), dtype=np.uint32), np.flatnonzero(a & 7 == 0).astype(np.uint32)
+        expected.append([np.sum(r * (np.arange(len(r), dtype=np.uint32) | 1), dtype=np.uint32) for r in results])
+    assert evaluate("map_each(sizes, digests)", setup=setup, native=True, device=device, sizes=sizes) == expected
+
+
 def test_empty_arrays(parallel):
     calls = (
         "exclusive_scan(a), inclusive_scan(a), compact(a), stable_sort(a), argsort(a), reduce_sum(a), reduce_product(a)"

@@ -37,7 +37,7 @@ class Launcher:
         self._options = options
         self._words = Words(machine.memory)
         self._placement = placement = Placement(options, cores)
-        self._workers = Workers(cores, machine, self._words, lambda: placement.may_move)
+        self._workers = Workers(cores, machine, self._words, lambda: placement.may_move, options.for_compiler)
         self._offload: Offload | None = None
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
         self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
@@ -53,6 +53,7 @@ class Launcher:
             layout.ASK_WATCH: self._watch,
             layout.ASK_RALLY: self._rally,
             layout.ASK_JOIN: self._join,
+            layout.ASK_TIMING: self._time,
             layout.ASK_DOWNLOAD: self._with_device(lambda offload, array, *_: offload.residence.download(array)),
             layout.ASK_ELEMENT: self._with_device(lambda offload, *piece: offload.residence.fetch(*piece)),
             layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
@@ -70,7 +71,11 @@ class Launcher:
 
     def _configure(self, *_unused: int) -> int:
         self._words[layout.JOB_WORKERS] = self._workers.count
-        self._words[layout.JOB_ASKS_ALWAYS] = self._options.forces_device or self._options.explain is not None
+        self._words[layout.JOB_FORCED] = self._options.forces_device
+        if self._options.forces_device or self._options.explain is not None:
+            self._words[layout.JOB_ASKS] = layout.ASKS_ALWAYS
+        else:
+            self._words[layout.JOB_ASKS] = layout.ASKS_IF_BIG if self._placement.may_move else layout.ASKS_NEVER
         return 0
 
     def _watch(self, *_unused: int) -> int:
@@ -84,6 +89,9 @@ class Launcher:
     def _join(self, *_unused: int) -> int:
         if failure := self._workers.join():
             raise failure
+        return 0
+
+    def _time(self, *_unused: int) -> int:
         if self._on_cpu and self._on_cpu[0].serial + 1 == self._words[layout.JOB_SERIAL]:
             job, started = self._on_cpu
             self._placement.ran_on_cpu(job, job.first, job.threads, time.perf_counter() - started)
@@ -93,7 +101,7 @@ class Launcher:
         """A run that was stopped may have left its job open, with helpers at work."""
         self._words[layout.JOB_GATE] = 0
         self._words[layout.JOB_PAUSE] = self._words[layout.JOB_SERIAL]
-        self._workers.join()
+        self._workers.end_run()
         if self._offload is not None:
             self._use_device(type(self._offload).finish)
 

@@ -2,6 +2,7 @@
 
 The thread that launches always works on the job itself. Helpers join through the gate of stdlib/runtime/workers.flow:
 at once for a big launch, and for one that only turns out to be slow when the watcher finds it still running.
+The compiler makes many launches of middling size, so once a run of it is found busy, every launch calls them.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _GLANCE_SECONDS = 0.001
 _IDLE_GLANCES = 100  # then the watcher sleeps until a launch wakes it
+_BUSY_GLANCES = 2
 _SLOW_GLANCE_SECONDS = 0.005
 _PAUSE_AFTER_SECONDS = 0.05  # a launch that has run this long is offered to a device again
 
@@ -69,10 +71,11 @@ def _no_host(request: int, *_numbers: int) -> int:
 class _Helper:
     """A thread with instances of its own of the machine's modules."""
 
-    def __init__(self, number: int, machine: Machine, words: Words) -> None:
+    def __init__(self, number: int, machine: Machine, words: Words, on_waking: Callable[[int], None]) -> None:
         self.busy = allocate_lock()
         self.failure: Exception | None = None
         self._number = number
+        self._on_waking = on_waking
         self._machine = machine
         self._words = words
         self._linker = Linker(machine.memory, _no_host)
@@ -80,6 +83,7 @@ class _Helper:
         self.thread = _Sleeper(self._help)
 
     def _help(self) -> None:
+        self._on_waking(self._number)
         serial = self._words[layout.JOB_SERIAL]  # read first: a later job may need a module that is not listed yet
         for module in self._machine.modules[self._linked :]:
             instance = self._linker.instantiate(module)
@@ -100,11 +104,16 @@ class _Helper:
 class Workers:
     """`count` includes the thread that launches. No thread starts before it is needed."""
 
-    def __init__(self, count: int, machine: Machine, words: Words, may_pause: Callable[[], bool]) -> None:
+    def __init__(
+        self, count: int, machine: Machine, words: Words, may_pause: Callable[[], bool], turns_eager: bool
+    ) -> None:
         self.count = count
         self.slow_since = 0.0  # about when the last job that the watcher caught began
         self._machine = machine
         self._may_pause = may_pause
+        self._turns_eager = turns_eager
+        self._wanted = 0
+        self._busy_glances = 0  # in this run
         self._words = words
         self.forget_threads()
 
@@ -114,23 +123,36 @@ class Workers:
         self._watcher: _Sleeper | None = None
         self._hiring = allocate_lock()
         self._closing = False
-        self._words[layout.JOB_WATCHED] = 0
+        self._words[layout.JOB_WATCHED] = self._words[layout.JOB_LINGERING] = 0
 
     def rally(self, wanted: int) -> None:
         """Call helpers to the open job, which has work for `wanted` threads."""
-        with self._hiring:
-            while len(self._helpers) < min(self.count, wanted) - 1:
-                self._helpers.append(_Helper(len(self._helpers) + 1, self._machine, self._words))
-        for helper in self._helpers[: wanted - 1]:
-            helper.thread.wake()
+        self._wanted = min(self.count, wanted)
+        self._wake_next(0)
+
+    def _wake_next(self, worker: int) -> None:
+        """Each worker wakes two more, so that the launching thread gets to work soon."""
+        for number in range(max(2 * worker, 1), min(2 * worker + 2, self._wanted)):
+            with self._hiring:
+                if self._closing:
+                    return
+                while len(self._helpers) < number:
+                    self._helpers.append(_Helper(len(self._helpers) + 1, self._machine, self._words, self._wake_next))
+                self._helpers[number - 1].thread.wake()
 
     def join(self) -> Exception | None:
         """Once the gate is shut, wait for the helpers that came through it. Gives the trap that stopped one."""
         failure = None
+        self._words[layout.JOB_DISMISSED] = 1
         for helper in self._helpers:
             with helper.busy:
                 failure, helper.failure = failure or helper.failure, None
+        self._words[layout.JOB_DISMISSED] = 0
         return failure
+
+    def end_run(self) -> None:
+        self._wanted = self._busy_glances = self._words[layout.JOB_EAGER] = 0
+        self.join()
 
     def watch(self) -> None:
         self._words[layout.JOB_WATCHED] = 1
@@ -147,12 +169,16 @@ class Workers:
             self._words[layout.JOB_WATCHED] = idle < _IDLE_GLANCES
             serial, running = self._words[layout.JOB_SERIAL], self._open_job()
             time.sleep(_GLANCE_SECONDS)
+            if self._turns_eager and self._open_job():
+                self._busy_glances += 1
+                self._words[layout.JOB_EAGER] = self._busy_glances >= _BUSY_GLANCES
             if running and running == self._open_job():
                 self._follow(running)
             idle = idle + 1 if serial == self._words[layout.JOB_SERIAL] and not self._open_job() else 0
 
     def _follow(self, serial: int) -> None:
         self.slow_since = time.perf_counter() - _GLANCE_SECONDS
+        self._words[layout.JOB_EAGER] = self._turns_eager
         self.rally(self._words[layout.JOB_AREA_COUNT])
         while self._open_job() == serial and not self._closing:
             slow = time.perf_counter() - self.slow_since > _PAUSE_AFTER_SECONDS
@@ -161,7 +187,8 @@ class Workers:
             time.sleep(_SLOW_GLANCE_SECONDS if slow else _GLANCE_SECONDS)
 
     def close(self) -> None:
-        self._closing = True
+        with self._hiring:
+            self._closing = True
         if self._watcher:
             self._watcher.stop()
         for helper in self._helpers:
