@@ -34,6 +34,8 @@ def _affordable_reservation() -> int:
 
 RESERVATION = _affordable_reservation()
 
+_PERF_MAP = 3  # tells Linux's perf the names of compiled functions
+
 _SWITCHES = {
     "wasm_memory64": True,
     "wasm_threads": True,
@@ -44,7 +46,7 @@ _SWITCHES = {
     "wasm_wide_arithmetic": True,
     "wasm_branch_hinting": True,
     "wasm_tail_call": False,
-    # A memory that never moves has a constant base and bound, so a bounds check is one compare.
+    # A memory that never moves has a constant base, and NumPy and Vulkan can keep its address.
     "memory_may_move": False,
     # Only Windows needs the tables, and registering them slows every load.
     "native_unwind_info": sys.platform == "win32",
@@ -70,6 +72,8 @@ def new_engine(parallel: bool) -> int:
     for flag in _CRANELIFT_FLAGS_OFF:
         lib.wasmtime_config_cranelift_flag_set(config, flag, b"false")
     lib.wasmtime_config_cranelift_opt_level_set(config, c_uint8(capi.OPTIMISE_FOR_SPEED))
+    if os.environ.get("OCTOFLOW_PERF_MAP"):
+        lib.wasmtime_config_profiler_set(config, c_uint8(_PERF_MAP))
     engine: int | None = lib.wasm_engine_new_with_config(config)
     if not engine:
         raise EngineError("wasmtime does not support this machine")
