@@ -7,6 +7,7 @@ import sys
 
 from benchmarks import front_end, twins, waiting
 from benchmarks.measure import NotMeasured, Row, Settings
+from benchmarks.scaling.report import whole_compilations
 
 BENCHMARKS = {
     "numeric": twins.numeric,
@@ -15,6 +16,7 @@ BENCHMARKS = {
     "bootstrap": waiting.bootstrap,
     "memory": twins.memory,
     "parse": front_end.front_end,
+    "compile": whole_compilations,
 }
 _WIDTHS = (40, 16, 22, 7, 18)
 
