@@ -26,7 +26,7 @@ from bootstrap.operators import has_typed_items
 from bootstrap.primitives import PRIMITIVES
 from bootstrap.scope import Scope
 from bootstrap.syntax import Node
-from bootstrap.types import ANY, ARRAY, BOOL, FLOAT, INT, MAP, MAX_LENGTH, NAMED_TYPES, NONE, STRING, U8, Type
+from bootstrap.types import ANY, ARRAY, BOOL, FLOAT, INT, MAP, MAX_LENGTH, NAMED_TYPES, NONE, STRING, Type
 
 Intrinsic = Callable[..., Code | None]  # (scope, call node, *arguments)
 INTRINSICS: dict[tuple[str, int], Intrinsic] = {}  # by name and argument count
@@ -178,19 +178,9 @@ def _host_call(scope: Scope, node: Node, name: Code, arguments: Code) -> Code:
 # Kernels
 
 
-@intrinsic("octo_compile compile_to_spirv", 1)
-def _octo_compile(scope: Scope, node: Node, source: Code) -> Code:
-    return call("host.host_call", repr("octo_compile"), f"[{convert(source, STRING).text}]", result=U8.array)
-
-
-@intrinsic("rt_load_pipeline_from_bytes", 1)
-def _load_pipeline(scope: Scope, node: Node, module: Code) -> Code:
-    return call("pipelines.load", convert(module, ARRAY).text, result=INT)
-
-
 @intrinsic("rt_dispatch", *range(1, _MOST_DISPATCH_ARGUMENTS + 1))
 def _dispatch(scope: Scope, node: Node, pipeline: Code, *values: Code) -> Code:
-    return call("pipelines.dispatch", as_argument(pipeline, INT).text, *map(box, values), result=ANY)
+    return call("pipelines.dispatch", box(pipeline), *map(box, values), result=ANY)
 
 
 def _require_kernel(scope: Scope, node: Node) -> None:

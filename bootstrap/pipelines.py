@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bootstrap.conversions import convert, converted_items
-from bootstrap.errors import FlowFault
+from bootstrap.access import get_field
+from bootstrap.conversions import convert, mismatch
+from bootstrap.errors import FlowFault, SourceError
 from bootstrap.lexer import Source
 from bootstrap.modules import Definition
-from bootstrap.types import U8, Value
+from bootstrap.types import STRING, Record, Value, type_of
 
 if TYPE_CHECKING:
     from bootstrap.program import Program
@@ -17,26 +18,30 @@ if TYPE_CHECKING:
 class Pipelines:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.numbers: dict[str, int] = {}  # by source, from 1
-        self.kernels: list[Definition] = []
+        self.kernels: dict[str, Definition] = {}  # by source
 
-    def load(self, module: Value) -> int:
-        text = self.program.host.host_call("source_of", [U8.pack(converted_items(module, U8))])
-        if text not in self.numbers:
+    def _kernel_of(self, text: str) -> Definition:
+        if text not in self.kernels:
+            self.program.host.host_call("check_source", [text])
             loaded = self.program.loader.add(Source("<source>", text.encode()), f"<source {len(self.kernels)}>")
             kernels = [each for each, *_ in loaded.definitions.values() if each.node.kind == "kernel"]
-            self.kernels.append(max(kernels, key=lambda kernel: kernel.node.start))
-            self.numbers[text] = len(self.kernels)
-        return self.numbers[text]
+            self.kernels[text] = max(kernels, key=lambda kernel: kernel.node.start)
+        return self.kernels[text]
 
-    def dispatch(self, number: int, *values: Value) -> Value:
+    def dispatch(self, pipeline: Value, *values: Value) -> Value:
         """The values are the kernel's arguments, and then its grid."""
-        if not 1 <= number <= len(self.kernels):
-            raise FlowFault(f"there is no pipeline {number}")
-        kernel = self.kernels[number - 1]
+        if not isinstance(pipeline, Record):
+            mismatch(pipeline, "a pipeline")
+        kernel = self._kernel_of(convert(get_field(pipeline, "source"), STRING))
         types = self.program.parameter_types(kernel)
         if len(values) != len(types) + 1:
             wanted = f"{len(types) + 1} values, its arguments and a thread count"
             raise FlowFault(f"{kernel.name} needs {wanted}, but got {len(values)}")
         given = {f"v_{name}": convert(value, type) for (name, type), value in zip(types.items(), values, strict=False)}
-        return self.program.namespace["launcher"].launch(kernel, values[-1], **given)
+        try:
+            result = self.program.namespace["launcher"].launch(kernel, values[-1], **given)
+        except SourceError as error:
+            raise FlowFault(f"{error.path}:{error.line}:{error.column}: {error.message}") from None
+        if result is not None and type_of(result).element.kind == "enum":
+            raise FlowFault(f"{kernel.name} is compiled at run time, so it cannot give an enum")
+        return result

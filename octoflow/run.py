@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from octoflow.compiler import STDLIB
-from octoflow.services import Bridge, Service
+from octoflow.services import Bridge
 
 TYPE_CHECKING = False  # importing typing costs start-up time
 if TYPE_CHECKING:
@@ -37,15 +37,30 @@ def run_unit(
 
 
 def interpret(
-    compiler: Compiler, path: str, include: list[str], bridge: Bridge, write: Callable[[bytes], object]
+    compiler: Compiler,
+    path: str,
+    include: list[str],
+    bridge: Bridge,
+    write: Callable[[bytes], object],
+    text: bytes | None = None,
 ) -> None:
-    """`compiler` is started only if the program calls `octo_compile`."""
+    """`text` stands in for the file. `compiler` is started only if the program compiles something."""
     from bootstrap.interpreter import Interpreter
+
+    add_language_services(compiler, path, include, bridge)
+    Interpreter(bridge, write, STDLIB, include).run(path, text)
+
+
+def add_language_services(compiler: Compiler, path: str, include: list[str], bridge: Bridge) -> None:
+    """What `attach` gives a machine, for a program under stage 0."""
+    from octoflow.children import Children
+    from octoflow.compiler.search import Reach
     from octoflow.kernels.modules import Modules
 
-    modules = Modules(compiler, include)
-    services: dict[str, Service] = {"octo_compile": modules.octo_compile, "source_of": modules.source_of}
-    Interpreter(Bridge(bridge.permissions, bridge.args, services), write, STDLIB, include).run(path)
+    reach = Reach.of_program(path, include, bridge)
+    modules, children = Modules(compiler, reach), Children(compiler, reach)
+    bridge.offer({"octo_compile": modules.octo_compile, "source_of": modules.source_of, "run_child": children.run})
+    bridge.offer({"check_source": modules.check_source})
 
 
 def require_device(choice: str | int) -> None:

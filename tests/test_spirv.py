@@ -242,7 +242,7 @@ def test_a_module_asks_only_for_what_it_uses(compiler, element, statement, featu
 
 def test_a_module_carries_its_source(compiler):
     source = SCALE + "// " + "é€" * 120_000 + "\n"
-    module = modules(compiler, source, carry_source=True)["scale"]
+    module = modules(compiler, source, carried=source)["scale"]
     validate(module)
     pieces = re.findall(r'OpSource(?:Continued| Unknown 0 %\w+) "([^"]*)"', tool("spirv-dis", module=module))
     assert len(pieces) == 3

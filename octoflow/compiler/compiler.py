@@ -11,6 +11,10 @@ from octoflow.compiler.request import EMITS, Placement, Reply, Request
 from octoflow.compiler.sources import HOME, RUNTIME, SELFHOST, probe, read_source
 from octoflow.compiler.unit import Unit
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from octoflow.compiler.search import Reach
+
 RUNTIME_REQUEST = Request(RUNTIME, aim="runtime", placement=Placement(0, 1 << 16, 0, 1))
 # Well clear of the runtime, so that the two can be built at once.
 COMPILER_REQUEST = Request(os.path.join(SELFHOST, "main.flow"), placement=Placement(1, 1 << 24, 0, 1 << 13))
@@ -44,7 +48,7 @@ class Compiler:
     def unit(self, request: Request) -> Unit:
         """The request's Wasm, from the cache unless one of its files has changed."""
         request = self._completed(request.changed(emit="wasm"))
-        if self.compile_on not in ("auto", "cpu"):  # asking for a device is asking to see the passes run there
+        if self.compile_on not in ("auto", "cpu") or not request.lasting:  # a device is named to see the passes run there
             return self._new_unit(request)
         name = self._entry_name(request, "unit")
         if data := cache.read(name):
@@ -55,20 +59,25 @@ class Compiler:
         store(name, unit.to_bytes())
         return unit
 
-    def compile(self, request: Request) -> Reply:
-        """Runs the compiler, whatever the cache holds."""
-        return self._compile(self._completed(request))
+    def compile(self, request: Request, reach: Reach | None = None) -> Reply:
+        """Runs the compiler, whatever the cache holds. `reach` limits the files that the source may import."""
+        return self._compile(self._completed(request), reach)
+
+    def on_cpu(self) -> Compiler:
+        """The same compiler, for work that a device may be waiting for."""
+        return self if self.compile_on == "cpu" else Compiler("cpu", self.stage0)
 
     def make_spirv(self, request: Request) -> dict[int, bytes]:
         """The SPIR-V of a unit's kernels, by function. It is made on the CPU, as a device may be waiting for it."""
         name = self._entry_name(request, "spirv")
-        if data := cache.read(name):
+        if request.lasting and (data := cache.read(name)):
             known: dict[int, bytes] = marshal.loads(data)
             return known
         maker = Compiler("cpu", self.stage0)
         modules = {function: module for _, function, module in maker._compile(request.changed(emit="spirv")).spirv}
         self._count(maker.phases, {})
-        store(name, marshal.dumps(modules))
+        if request.lasting:
+            store(name, marshal.dumps(modules))
         return modules
 
     def _completed(self, request: Request) -> Request:
@@ -90,16 +99,17 @@ class Compiler:
         assert unit
         return unit
 
-    def _compile(self, request: Request) -> Reply:
+    def _compile(self, request: Request, reach: Reach | None = None) -> Reply:
         from octoflow.compiler import servers
         from octoflow.compiler.exchange import Exchange
         from octoflow.compiler.toolchain import toolchain
 
-        exchange = Exchange(request)
+        exchange = Exchange(request, reach=reach)
         if self.stage0:
             counts = servers.serve(exchange, "stage 0", servers.Interpreted)
         else:
-            counts = servers.serve(exchange, self.compile_on, lambda: toolchain().start(self.compile_on))
+            device = "cpu" if self.compile_on == "auto" else self.compile_on
+            counts = servers.serve(exchange, device, lambda: toolchain().start(device))
         self._count(exchange.phases, counts)
         return exchange.reply(self.make_spirv)
 

@@ -14,18 +14,26 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from octoflow.compiler.unit import SpirvMaker
+    from octoflow.compiler.search import Reach
+    from octoflow.compiler.unit import File, SpirvMaker
 
 
 class Exchange:
-    """`on_lap` is told the name of each pass as it ends."""
+    """`on_lap` is told the name of each pass as it ends.
 
-    def __init__(self, request: Request, on_lap: Callable[[str], None] | None = None) -> None:
+    `library` is the server's list of the files that it keeps resolved between requests. The first request fills it.
+    """
+
+    def __init__(
+        self, request: Request, on_lap: Callable[[str], None] | None = None, reach: Reach | None = None
+    ) -> None:
         self.request = request
         self.phases: dict[str, float] = {}
-        self._search = Search(request.path, request.include, request.pinned)
-        self._answers: dict[str, list[Any]] = {"diagnostic": [], "start": [], "entry": [], "layout": [], "output": []}
+        self._search = Search(request.path, request.include, request.pinned, reach)
+        self._answers: dict[str, Any] = {}
         self._addresses = dict(request.addresses)
+        self.library: list[File] = []
+        self._known: list[File] = []  # the files that come before those opened for this request
         self._on_lap = on_lap
         self._last_lap = 0.0
         self.services: dict[str, Callable[..., object]] = {
@@ -34,12 +42,15 @@ class Exchange:
             "open_source": self._search.open_source,
             "lap": self._lap,
             "keep_address": self._keep_address,
-            "answer": lambda name, value: self._answers[name].append(value),
+            "keep_library": self._keep_library,
+            "answer": self._answers.update,
         }
 
     def _fields(self) -> dict[str, object]:
         request = self.request
         self._last_lap = time.perf_counter()
+        shares_library = not self._search.replaces_library()
+        self._known = self.library.copy() if shares_library else []
         return vars(request.placement or Placement(0, 0, 0, 0)) | {
             "path": request.path,
             "runtime": self._search.runtime,
@@ -51,11 +62,23 @@ class Exchange:
             "resume_at": request.resume_at,
             "optimise": request.optimise,
             "verify": request.verify,
-            "carried": self._search.text_of(request.path).decode() if request.carry_source else "",
+            "carried": request.carried,
+            "timed": request.lasting,
+            "shares_library": shares_library,
+            "key": request.key,
         }
 
     def _keep_address(self, module: int, declaration: str, address: int) -> int:
-        return self._addresses.setdefault(f"{self._search.opened[module - 1][0]}: {declaration}", address)
+        index = module - 1 - len(self._known)
+        path = self._known[module - 1][0] if index < 0 else self._search.opened[index][0]
+        return self._addresses.setdefault(f"{path}: {declaration}", address)
+
+    def _opened(self, starts: list[int]) -> list[File]:
+        return [(*file, start) for file, start in zip(self._search.opened, starts, strict=True)]
+
+    def _keep_library(self, starts: list[int]) -> None:
+        self.library[:] = self._known = self._opened(starts)
+        self._search.opened.clear()
 
     def _lap(self, name: str) -> None:
         now = time.perf_counter()
@@ -67,15 +90,17 @@ class Exchange:
     def reply(self, make_spirv: SpirvMaker) -> Reply:
         """What the compiler has answered. Raises CompileError if it refused the program."""
         answers = self._answers
-        if diagnostics := answers["diagnostic"]:
+        if diagnostics := answers["diagnostics"]:
             places = [(d["path"], d["line"], d["column"], d["code"], d["message"]) for d in diagnostics]
             raise CompileError("\n\n".join(diagnostic["text"] for diagnostic in diagnostics), places)
-        output = b"".join(answers["output"])
-        spirv = [(entry["name"], entry["function"], entry["spirv"]) for entry in answers["entry"] if "spirv" in entry]
-        unit = None
-        if self.request.emit == "wasm":
-            entries = [(entry["name"], entry["function"]) for entry in answers["entry"]]
-            files = [(*file, start) for file, start in zip(self._search.opened, answers["start"], strict=True)]
+        entries = answers.get("entries", ())
+        spirv = [(name, function, module) for name, function, module in entries if module]
+        reply = Reply(answers.get("output", b""), spirv, self.phases)
+        reply.statics = answers.get("statics", b"")
+        reply.open_kernel = tuple(answers.get("open_kernel", ()))
+        if "layout" in answers:
+            files = self._known + self._opened(answers["starts"])
             pinned = self.request.changed(pinned=self._search.seen, addresses=self._addresses)
-            unit = Unit(pinned, output, answers["layout"][0], entries, files, make_spirv)
-        return Reply(output, spirv, self.phases, unit)
+            kernels = [(name, function) for name, function, _ in entries]
+            reply.unit = Unit(pinned, reply.output, answers["layout"], kernels, files, make_spirv)
+        return reply

@@ -8,7 +8,7 @@ import time
 from octoflow import cache
 from octoflow.compiler.sources import HOME, SELFHOST, STDLIB
 
-_FORMAT = b"1"  # of what this package stores
+FORMAT = b"2"  # of what this package stores, and of its exchanges with the compiler
 _SETTLING_NANOSECONDS = 2_000_000_000  # a file this new could change again without its times changing
 
 _first: list[str] = []
@@ -30,10 +30,10 @@ def _measure() -> str:
     _list_files(SELFHOST, files)
     _list_files(STDLIB, files)
     files.sort()
-    name = cache.digest(_FORMAT, ascii(files).encode()) + ".fingerprint"
+    name = cache.digest(FORMAT, ascii(files).encode()) + ".fingerprint"
     if known := cache.read(name):
         return known.decode()
-    parts = [_FORMAT]
+    parts = [FORMAT]
     for path, *_ in files:
         with open(path, "rb") as file:
             parts += [os.fsencode(path.removeprefix(HOME).replace(os.sep, "/")), file.read()]

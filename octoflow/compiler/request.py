@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 from octoflow.compiler.sources import checked_source
 
 TYPE_CHECKING = False
@@ -13,7 +15,12 @@ if TYPE_CHECKING:
 
 # In the order of the enums Aim and Emit.
 AIMS = ("runtime", "run", "check", "kernel")
-EMITS = ("tokens", "syntax", "ast", "names", "check", "lowered", "ir", "wasm", "spirv")
+EMITS = ("tokens", "syntax", "ast", "names", "check", "lowered", "ir", "layout", "wasm", "spirv")
+
+# A stack frame has 8 bits for its unit. Kernels that a program compiles take the multiples of this, and no other does.
+GUEST_UNITS = 256
+
+new_key = count(1).__next__
 
 
 class Placement:
@@ -36,6 +43,10 @@ class Request:
     `argument_types` and `missing` are as in a Goal, and a `kernel` of 0 is the file's last. `pinned` holds files to
     use in place of those on disk, with None for one that is absent. `resume_at` is as in a Goal, and `addresses` says
     where a session's earlier units have put its declarations; the `request` of the unit that is made has its own too.
+
+    `carried` is text for SPIR-V to carry. Unless a request is `lasting`, nothing of it goes to the disk cache, and its
+    passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
+    another `emit`, it may then run only that last pass, and give no unit.
     """
 
     def __init__(
@@ -51,10 +62,12 @@ class Request:
         missing: int = 0,
         optimise: bool = True,
         verify: bool = False,
-        carry_source: bool = False,
+        carried: str = "",
         pinned: dict[str, bytes | None] | None = None,
         resume_at: int = -1,
         addresses: dict[str, int] | None = None,
+        lasting: bool = True,
+        key: int = 0,
     ) -> None:
         if aim not in AIMS or emit not in EMITS:
             raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
@@ -68,15 +81,19 @@ class Request:
         self.missing = missing
         self.optimise = optimise
         self.verify = verify
-        self.carry_source = carry_source
+        self.carried = carried
         self.pinned = dict(pinned or {})
         self.resume_at = resume_at
         self.addresses = dict(addresses or {})
+        self.lasting = lasting
+        self.key = key
         if text is not None:
             self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
 
     def changed(self, **fields: Any) -> Request:
-        return Request(**vars(self) | fields)
+        copy = object.__new__(Request)  # which is several times quicker than passing every field
+        vars(copy).update(vars(self), **fields)
+        return copy
 
     def identity(self) -> list[bytes]:
         """Everything in the request, for the key of a cache entry."""
@@ -85,12 +102,16 @@ class Request:
 
 
 class Reply:
-    """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass."""
+    """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass.
 
-    def __init__(
-        self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float], unit: Unit | None
-    ) -> None:
+    `statics` is the unit's static data, if the request has a key. `open_kernel` is the name and the number of
+    parameters of a last kernel that lacks annotations; without a type for each, nothing more comes of the request.
+    """
+
+    def __init__(self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float]) -> None:
         self.output = output
         self.spirv = spirv
         self.phases = phases
-        self.unit = unit
+        self.unit: Unit | None = None
+        self.statics = b""
+        self.open_kernel: tuple[Any, ...] = ()

@@ -4,14 +4,51 @@ from __future__ import annotations
 
 import os
 
+from bootstrap.errors import FlowFault
 from octoflow.compiler.errors import refusal
 from octoflow.compiler.sources import MAX_SOURCE_BYTES, RUNTIME, SELFHOST, STDLIB, TOO_LARGE, probe, read_source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from octoflow.machine import Machine
+    from octoflow.services import Bridge
 
 MAX_FILES = 2000
 
 _LIBRARY = os.path.join(STDLIB, "")
 _RAW = os.path.join(STDLIB, "runtime", "")
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
+
+
+class Reach:
+    """What source that a program makes may import: the library, what lies under the folders in `include`, and
+    whatever else that program may read."""
+
+    def __init__(self, include: tuple[str, ...], bridge: Bridge) -> None:
+        self.include = include
+        self.bridge = bridge
+
+    @classmethod
+    def of_program(cls, path: str, include: Iterable[str], bridge: Bridge) -> Reach:
+        """A program with a name like <child> has no folder of its own."""
+        own_folder = () if path.startswith("<") else (os.path.dirname(path) or os.curdir,)
+        return cls((*own_folder, *include), bridge)
+
+    @classmethod
+    def of_machine(cls, machine: Machine) -> Reach:
+        request = machine.units[1].request
+        return cls.of_program(request.path, request.include, machine.bridge)  # type: ignore[arg-type]
+
+    def allows(self, real_path: str) -> bool:
+        if real_path.startswith((_LIBRARY, *(os.path.join(os.path.realpath(each), "") for each in self.include))):
+            return True
+        try:
+            self.bridge.permissions.require("read", real_path)
+        except (FlowFault, ValueError):
+            return False
+        return True
 
 
 class Search:
@@ -21,14 +58,21 @@ class Search:
     place where one was sought in vain. `opened` lists (path, is_library) in the compiler's order.
     """
 
-    def __init__(self, main: str, include: tuple[str, ...], pinned: dict[str, bytes | None]) -> None:
+    def __init__(
+        self, main: str, include: tuple[str, ...], pinned: dict[str, bytes | None], reach: Reach | None = None
+    ) -> None:
+        self._reach = reach
         self.seen = dict(pinned)
         self.opened: list[tuple[str, bool]] = []
         self._include = include
         self._size = 0
-        self._real_paths: dict[str, str] = {}
+        self._real_paths = {RUNTIME: RUNTIME} | ({main: main} if main.startswith("<") else {})
         self._names = {self._real_path(main): main}  # a file keeps the path by which it was first found
         self.runtime = self._names.setdefault(RUNTIME, RUNTIME)
+
+    def replaces_library(self) -> bool:
+        """Whether the request has its own text or name for a file of the library."""
+        return any(text is not None and self._real_path(path).startswith(_LIBRARY) for path, text in self.seen.items())
 
     def _real_path(self, path: str) -> str:
         if path not in self._real_paths:
@@ -40,6 +84,9 @@ class Search:
 
     def _exists(self, path: str) -> bool:
         if path not in self.seen:
+            if self._reach and not self._reach.allows(self._real_path(path)):
+                self.seen[path] = None
+                return False
             if self._real_path(path).startswith(_TOOLCHAIN):
                 return os.path.isfile(path)
             self.seen[path] = probe(path)

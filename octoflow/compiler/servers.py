@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from octoflow.compiler.exchange import Exchange
-    from octoflow.compiler.unit import Unit
+    from octoflow.compiler.unit import File, Unit
 
 MAIN = os.path.join(SELFHOST, "main.flow")
 _FRAMES_SHOWN = 12
@@ -45,6 +45,7 @@ class Server:
     def __init__(self) -> None:
         self._bridge = Bridge(Permissions(), [])
         self._services: dict[str, Callable[..., object]] = {}
+        self._library: list[File] = []
 
     def call(self, name: str, arguments: list[object]) -> object:
         service = self._services.get(name)
@@ -53,6 +54,7 @@ class Server:
     def serve(self, exchange: Exchange) -> dict[str, int]:
         """Runs the compiler once, and gives the counts of its kernels' work. After an exception, close the server."""
         self._services = exchange.services
+        exchange.library = self._library
         try:
             return self._run()
         except FlowFault as fault:
@@ -103,7 +105,7 @@ class Resident(Server):
 
         before = self._options.counters.as_dict()
         try:
-            self._machine.run(self._compiler, self._timeout)
+            self._machine.run(self._compiler, self._timeout, is_shallow=True)
         except (Trap, Interrupted) as error:
             raise FlowFault(str(error)) from None
         return {name: count - before[name] for name, count in self._options.counters.as_dict().items()}

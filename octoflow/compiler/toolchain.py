@@ -16,7 +16,7 @@ from octoflow.compiler import servers
 from octoflow.compiler.compiler import COMPILER_REQUEST, RUNTIME_REQUEST, Compiler
 from octoflow.compiler.errors import CompileError
 from octoflow.compiler.exchange import Exchange
-from octoflow.compiler.fingerprint import fingerprint, store
+from octoflow.compiler.fingerprint import FORMAT, fingerprint, store
 from octoflow.compiler.unit import Unit
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 PREBUILT = os.path.join(os.path.dirname(__file__), "prebuilt.bin")
 
-_LAST_GOOD = "last-good-toolchain"
+_LAST_GOOD = f"last-good-toolchain-{FORMAT.decode()}"
 # An edit to code generation takes two rebuilds to reach the compiler's own code, and a third to show that it has.
 _MOST_REBUILDS = 3
 _REBUILD_SECONDS = 60.0  # an old compiler that disagrees with the new runtime may never finish

@@ -6,7 +6,7 @@ import marshal
 import os
 
 from octoflow import cache
-from octoflow.compiler.request import Placement, Request
+from octoflow.compiler.request import GUEST_UNITS, Placement, Request
 from octoflow.compiler.sources import HOME, line_and_column, read_source
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from octoflow.engine import Module
 
+    File = tuple[str, bool, int]
     SpirvMaker = Callable[[Request], dict[int, bytes]]
 
 _STATIC_ALIGNMENT = 64
@@ -33,7 +34,7 @@ class Unit:
         wasm: bytes,
         layout: dict[str, int],
         entries: list[tuple[str, int]],
-        files: list[tuple[str, bool, int]],
+        files: list[File],
         make_spirv: SpirvMaker,
     ) -> None:
         assert request.placement
@@ -57,8 +58,12 @@ class Unit:
         self._texts = {path: text for path, text in request.pinned.items() if text is not None}
 
     def module(self) -> Module:
-        if self._module is None:
+        if self._module is None and self.request.lasting:
             self._module = cache.native_module(cache.digest(self.wasm), lambda: self.wasm)
+        elif self._module is None:
+            from octoflow.engine import compile_module
+
+            self._module = compile_module(self.wasm)
         return self._module
 
     def spirv(self, function: int) -> bytes:
@@ -70,7 +75,8 @@ class Unit:
     def following(self) -> Placement:
         """The place straight after this unit."""
         static_base = -(-self.static_stop // _STATIC_ALIGNMENT) * _STATIC_ALIGNMENT
-        return Placement(self.number + 1, static_base, 0, self.table_base + self.slots)
+        number = self.number + 1 if (self.number + 1) % GUEST_UNITS else self.number + 2
+        return Placement(number, static_base, 0, self.table_base + self.slots)
 
     def _file_at(self, site: int) -> tuple[str, bool, bytes, int]:
         path, is_library, start = next((file for file in reversed(self._files) if file[2] <= site), self._files[0])

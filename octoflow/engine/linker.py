@@ -115,7 +115,8 @@ class Linker:
         self._store: _Store | None = store
         self._names = capi.Owned(lib.wasmtime_linker_new(ENGINE), lib.wasmtime_linker_delete)
         self._has_runtime = False
-        provided = {b"memory": _shared_memory(memory), b"table": _function_table(store), b"call": _host_function(store)}
+        self._table = _function_table(store)
+        provided = {b"memory": _shared_memory(memory), b"table": self._table, b"call": _host_function(store)}
         for name, item in provided.items():
             capi.check(lib.wasmtime_linker_define(self._names, store.context, b"host", 4, name, len(name), byref(item)))
 
@@ -135,6 +136,16 @@ class Linker:
             capi.check(lib.wasmtime_linker_define_instance(self._names, store.context, b"runtime", 7, instance))
             self._has_runtime = True
         return Instance(self, instance)
+
+    def slot(self, index: int) -> object:
+        """What a slot of the table holds, for this linker's `set_slot`."""
+        value = capi.Tagged()
+        if not lib.wasmtime_table_get(self._open_store().context, self._table.of, index, byref(value)):
+            raise EngineError(f"the table has no slot {index}")
+        return byref(value)
+
+    def set_slot(self, index: int, value: object) -> None:
+        capi.check(lib.wasmtime_table_set(self._open_store().context, self._table.of, index, value))
 
     def close(self) -> None:
         """Free the instances, as soon as no call is running in them."""

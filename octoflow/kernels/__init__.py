@@ -39,3 +39,15 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.requests.update({request: on_first_use(request) for request in _REQUESTS})
     machine.services["gpu_info"] = lambda: launcher().gpu_info()
     machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
+    machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
+
+    def run_first_child(source: str, grants: list[object]) -> object:
+        from octoflow.children import Children
+        from octoflow.compiler import Compiler
+        from octoflow.compiler.search import Reach
+
+        children = Children(compiler or Compiler(), Reach.of_machine(machine), (machine, options))
+        machine.services["run_child"] = children.run
+        return children.run(source, grants)
+
+    machine.services["run_child"] = run_first_child

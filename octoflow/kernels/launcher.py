@@ -42,6 +42,7 @@ class Launcher:
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
         self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
         self._explained: set[str] = set()
+        self.code.modules.on_forget.append(self._forget)
         machine.after_run.append(self._settle)
         machine.on_close.append(self._close)
         _launchers.add(self)
@@ -60,7 +61,7 @@ class Launcher:
             layout.ASK_COPY: self._with_device(self._copy),
             layout.ASK_RELEASE: self._with_device(lambda offload, array, *_: offload.residence.release(array)),
             layout.ASK_SPECIALISE: self._specialise,
-            layout.ASK_PIPELINE: self._load_pipeline,
+            **self.code.requests(),
         }
 
     def gpu_info(self) -> dict[str, object]:
@@ -178,8 +179,11 @@ class Launcher:
         node, missing, *types = self._words.run(address, count)
         return self.code.specialise(node, missing, types)
 
-    def _load_pipeline(self, address: int, size: int, _unused: int) -> int:
-        return self.code.load_pipeline(bytes(self._words.bytes[address : address + size]))
+    def _forget(self, kernel_number: int) -> None:
+        self._placement.forget(kernel_number)
+        if self._offload is not None:
+            with self._device_lock:
+                self._offload.forget(kernel_number)
 
     # The process
 

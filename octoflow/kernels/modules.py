@@ -1,56 +1,165 @@
-"""The SPIR-V modules that programs make with `octo_compile`, and load again."""
+"""The kernels that a program compiles while it runs, kept by their source, and the SPIR-V modules that name them."""
 
 from __future__ import annotations
 
 from bootstrap.errors import FlowFault
-from octoflow.compiler import CompileError, Request
+from octoflow.compiler import CompileError, Placement, Request
+from octoflow.compiler.request import GUEST_UNITS, new_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable
 
-    from octoflow.compiler import Compiler
+    from octoflow.compiler import Compiler, Reply
+    from octoflow.compiler.search import Reach
+    from octoflow.engine import Module
 
 _SOURCE_NAME = "<source>"
+_RECENT_SOURCES = 64  # are kept though nothing holds them
+# The entry of a module whose real kernel cannot be compiled until the types of its arguments are known.
+_CARRIER = "kernel specialised_at_dispatch() end"
 
 
-def last_kernel(compiler: Compiler, request: Request) -> bytes:
-    return compiler.compile(request.changed(aim="kernel", emit="spirv")).spirv[-1][2]
+def _compile(compiler: Compiler, request: Request, reach: Reach | None = None) -> Reply:
+    try:
+        return compiler.compile(request, reach)
+    except CompileError as error:
+        raise FlowFault(str(error)) from None
+
+
+class Guest:
+    """One kernel for one set of argument types. Its SPIR-V and its native code are each made when first needed, from
+    the IR that the compiler has kept. That happens on the CPU, since a device may be waiting."""
+
+    def __init__(self, compiler: Compiler, reply: Reply) -> None:
+        assert reply.unit
+        self.unit = reply.unit
+        self.statics = reply.statics
+        self.number = GUEST_UNITS * self.unit.request.key << 32 | self.unit.entries[-1][1]
+        self._compiler = compiler
+        self._spirv = reply.spirv[-1][2] if reply.spirv else None
+        self._module: Module | None = None
+
+    def _emit(self, emit: str) -> Reply:
+        return _compile(self._compiler.on_cpu(), self.unit.request.changed(emit=emit))
+
+    def spirv(self) -> bytes:
+        if self._spirv is None:
+            self._spirv = self._emit("spirv").spirv[-1][2]
+        return self._spirv
+
+    def module(self) -> Module:
+        from octoflow.engine import compile_module
+
+        if self._module is None:
+            self._module = compile_module(self._emit("wasm").output)
+        return self._module
+
+
+class Source:
+    """`guests` is by argument types, or has the one key () if every parameter has an annotation."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.guests: dict[tuple[int, ...], Guest] = {}
+        self.module: bytes | None = None
+        self.holders = 0
 
 
 class Modules:
-    """Each carries its source, so that it can run where there is no Vulkan."""
+    """A source's code is kept while it is held or recent. Each of `on_forget` hears of a guest that has gone."""
 
-    def __init__(self, compiler: Compiler, include: Iterable[str]) -> None:
+    def __init__(self, compiler: Compiler, reach: Reach) -> None:
+        from octoflow.machine.layout import GUEST_SLOT, GUEST_START
+
+        self.on_forget: list[Callable[[int], object]] = []
         self._compiler = compiler
-        self._include = tuple(include)
-        self._sources: dict[bytes, str] = {}
+        self._reach = reach
+        self._placement = Placement(GUEST_UNITS, GUEST_START, 0, GUEST_SLOT)
+        self._sources: dict[str, Source] = {}
+        self._by_module: dict[bytes, Source] = {}
+        self._recent: dict[Source, None] = {}  # the oldest first
 
-    def request(self, source: str) -> Request:
-        return Request(_SOURCE_NAME, text=source, include=self._include, aim="kernel", carry_source=True)
+    def source(self, text: str) -> Source:
+        source = self._sources.get(text) or self._sources.setdefault(text, Source(text))
+        if self._recent.pop(source, True):
+            source.holders += 1
+        self._recent[source] = None
+        if len(self._recent) > _RECENT_SOURCES:
+            del self._recent[oldest := next(iter(self._recent))]
+            self.release(oldest)
+        return source
 
-    def octo_compile(self, source: str) -> bytes:
+    def release(self, source: Source) -> None:
+        source.holders -= 1
+        if source.holders == 0:
+            del self._sources[source.text]
+            self._by_module.pop(source.module or b"", None)
+            for guest in source.guests.values():
+                for action in self.on_forget:
+                    action(guest.number)
+
+    def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str) -> Reply:
         try:
-            module = last_kernel(self._compiler, self.request(source))
+            request = Request(
+                _SOURCE_NAME,
+                text=text,
+                include=self._reach.include,
+                aim="kernel",
+                emit=emit,
+                placement=self._placement,
+                argument_types=types,
+                carried=carried,
+                lasting=False,
+                key=new_key(),
+            )
         except CompileError as error:
             raise FlowFault(str(error)) from None
-        self._sources[module] = source
-        return module
+        return _compile(self._compiler, request, self._reach)
+
+    def guest(self, source: Source, types: tuple[int, ...]) -> Guest:
+        if guest := source.guests.get(()) or source.guests.get(types):
+            return guest
+        reply = self._first_pass(source.text, "layout", types, source.text)
+        if reply.unit is None:
+            name, count = reply.open_kernel
+            wanted = f"{count + 1} values, its arguments and a thread count"
+            raise FlowFault(f"{name} needs {wanted}, but got {len(types) + 1}")
+        guest = source.guests[types if reply.open_kernel else ()] = Guest(self._compiler, reply)
+        return guest
+
+    def octo_compile(self, text: str) -> bytes:
+        source = self.source(text)
+        if source.module is None:
+            if not source.guests:
+                reply = self._first_pass(text, "spirv", (), text)
+                if reply.unit:
+                    source.guests[()] = Guest(self._compiler, reply)
+            guest = source.guests.get(()) or Guest(self._compiler, self._first_pass(_CARRIER, "spirv", (), text))
+            source.module = guest.spirv()
+            self._by_module[source.module] = source
+        return source.module
+
+    def check_source(self, text: str) -> None:
+        """For stage 0, which runs the source itself: fails if the compiler would not let it get as far as types."""
+        if not self.source(text).module:
+            self._first_pass(text, "names", (), "")
 
     def source_of(self, module: bytes) -> str:
         """The source of a module, which must be exactly what that source compiles to.
 
         A driver trusts its modules, so a program's bytes never reach one: it is the source that runs.
         """
-        from octoflow.vulkan import VulkanError, spirv
+        module = module or b""  # stage 0 cannot tell the type of an empty array
+        if module not in self._by_module:
+            from octoflow.vulkan import VulkanError, spirv
 
-        if module not in self._sources:
             try:
                 self.octo_compile(spirv.source_of(module).decode())
             except VulkanError as error:
                 raise FlowFault(str(error)) from None
             except (UnicodeDecodeError, FlowFault):
                 pass
-        if module not in self._sources:
+        if module not in self._by_module:
             raise FlowFault("the SPIR-V module was not made by this version of octo_compile")
-        return self._sources[module]
+        return self.source(self._by_module[module].text).text

@@ -93,8 +93,18 @@ class Offload:
         if job.number not in self._pipelines:
             if self.device.cuts_loops is None:
                 self.device.probe(self._code.probe())
-            self._pipelines[job.number] = self.device.pipeline(self._code.spirv(job.number))
+            spirv, lasting = self._code.spirv(job.number), self._code.is_lasting(job.number)
+            self._pipelines[job.number] = self.device.pipeline(spirv, lasting)
         return self._pipelines[job.number]
+
+    def forget(self, kernel_number: int) -> None:
+        if pipeline := self._pipelines.pop(kernel_number, None):
+            self.device.release(pipeline)
+
+    def close(self) -> None:
+        self.residence.close()
+        for number in list(self._pipelines):
+            self.forget(number)
 
     def _record(self, job: Job, pipeline: Pipeline, arguments: bytearray, on_trouble: Callable[[Status], None]) -> None:
         waits = bool(job.flags & layout.KERNEL_WAITS)

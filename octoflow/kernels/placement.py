@@ -55,6 +55,9 @@ class Placement:
             self._histories[job.number] = _History()
         return self._histories[job.number]
 
+    def forget(self, kernel_number: int) -> None:
+        self._histories.pop(kernel_number, None)
+
     def decide(self, job: Job) -> tuple[bool, str]:
         """Whether the job should go to a device, and why."""
         if self._options.device == "cpu":

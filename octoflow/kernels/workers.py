@@ -11,8 +11,9 @@ import os
 import time
 from _thread import allocate_lock, start_new_thread
 
-from octoflow.engine import Linker, Trap
+from octoflow.engine import Trap
 from octoflow.kernels import layout
+from octoflow.machine import Sibling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,29 +77,23 @@ class _Helper:
         self.failure: Exception | None = None
         self._number = number
         self._on_waking = on_waking
-        self._machine = machine
         self._words = words
-        self._linker = Linker(machine.memory, _no_host)
-        self._linked = 0
+        self._sibling = Sibling(machine, _no_host)
         self.thread = _Sleeper(self._help)
 
     def _help(self) -> None:
         self._on_waking(self._number)
         serial = self._words[layout.JOB_SERIAL]  # read first: a later job may need a module that is not listed yet
-        for module in self._machine.modules[self._linked :]:
-            instance = self._linker.instantiate(module)
-            if not self._linked:
-                self._enter = instance.function("help_with_job")
-            self._linked += 1
+        enter = self._sibling.function("help_with_job")
         with self.busy:
             try:
-                self._enter(0, self._number, serial)
+                enter(0, self._number, serial)
             except Trap as trap:
                 self.failure = trap
 
     def close(self) -> None:
         self.thread.stop()
-        self._linker.close()
+        self._sibling.close()
 
 
 class Workers:

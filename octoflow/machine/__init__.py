@@ -2,5 +2,6 @@
 
 from octoflow.machine.machine import Machine
 from octoflow.machine.runner import Interrupted
+from octoflow.machine.sibling import Sibling
 
-__all__ = ["Interrupted", "Machine"]
+__all__ = ["Interrupted", "Machine", "Sibling"]

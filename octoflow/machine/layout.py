@@ -1,13 +1,13 @@
 """How a machine's memory is divided, and the part of stdlib/runtime/layout.flow that the host has to know.
 
-In order: the runtime's state, the units' static data, the shadow stack, the page table, the heap.
+In order: the runtime's state, the units' static data, that of a guest, the shadow stack, the page table, the heap.
 """
 
 import ctypes
 import os
 import sys
 
-from octoflow.engine import PAGE_SIZE, RESERVATION, Memory
+from octoflow.engine import PAGE_SIZE, RESERVATION, TABLE_SLOTS, Memory
 
 STACK_LIMIT = 64
 INTERRUPT = 72
@@ -15,6 +15,8 @@ ERROR_MESSAGE = 128
 ERROR_TOP = 136
 OUTPUT_USED = 144
 OUTPUT_BY_LINE = 152
+HEAP_TOP = 200
+HEAP_STOP = 216
 OUTPUT = 32768
 STRING_OFFSET = 8
 STRING_BYTES = 16
@@ -28,6 +30,9 @@ _PAGE_ENTRY = 16
 _MADV_HUGEPAGE = 14
 
 STACK_START = min(256 << 20, RESERVATION // 8)
+# A guest is a kernel that the program has compiled from a string. One at a time has this place and this table slot.
+GUEST_START = STACK_START - STACK_START // 16
+GUEST_SLOT = TABLE_SLOTS - 1
 PAGE_TABLE = STACK_START + min(64 << 20, RESERVATION // 8)
 HEAP_START = PAGE_TABLE + max(RESERVATION // PAGE_SIZE * _PAGE_ENTRY, _HUGE_PAGE)
 

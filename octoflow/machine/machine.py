@@ -8,6 +8,7 @@ from bootstrap.errors import FlowExit, FlowFault
 from octoflow.engine import PAGE_SIZE, EngineError, Linker, Memory, Trap
 from octoflow.machine import layout
 from octoflow.machine.runner import Interrupted, Runner
+from octoflow.machine.sibling import Sibling
 
 TYPE_CHECKING = False  # importing typing costs start-up time
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Machine:
         self.memory = Memory(layout.HEAP_START // PAGE_SIZE)
         self.units: list[Unit] = []
         self.modules: list[Module] = []
+        self.guest_module: Module | None = None  # the code that siblings have in the guest's slot
         self.services: dict[str, Callable[..., object]] = {}
         self.requests: dict[int, Callable[[int, int, int], int]] = {
             layout.WRITE: self._write,
@@ -57,6 +59,8 @@ class Machine:
         self._words = self.memory.view.cast("q")
         self._linker = Linker(self.memory, self._answer)
         self._instances: dict[Unit, Instance] = {}
+        self._mains: dict[Unit, Callable[..., int]] = {}
+        self._guest: Unit | None = None
         self._runner: Runner | None = None
         self._reply = b""
 
@@ -75,7 +79,7 @@ class Machine:
         self._register_globals(unit)
 
     def _link(self, unit: Unit) -> Instance:
-        if unit.static_stop > layout.STACK_START:
+        if unit.static_stop > layout.GUEST_START:
             raise FlowFault("out of memory for static data")
         module = unit.module()
         instance = self._instances[unit] = self._linker.instantiate(module)
@@ -84,21 +88,39 @@ class Machine:
         self.modules.append(module)
         return instance
 
+    def admit(self, guest: Unit, statics: bytes) -> None:
+        """Put a guest's static data in place of the last one's."""
+        if guest.static_stop > layout.STACK_START:
+            raise FlowFault("out of memory for static data")
+        self.memory.view[guest.static_base : guest.static_stop] = statics
+        self._guest = guest
+
+    def sibling(self) -> Sibling:
+        """One for the running program's own thread, whose requests are answered as the program's are."""
+        return Sibling(self, self._answer)
+
+    def spare_memory(self) -> int:
+        """The bytes by which the heap may still grow, and at least one."""
+        return max(self._words[layout.HEAP_STOP >> 3] - self._words[layout.HEAP_TOP >> 3], 1)
+
     def _register_globals(self, unit: Unit) -> None:
         # A kernel that is compiled late names its program's globals, which lie outside its own static data.
         has_own = unit.static_base <= unit.globals_start < unit.globals_stop
         if has_own and not self._add_roots(layout.STACK_START, unit.globals_start, unit.globals_stop):
             raise FlowFault("too many programs are linked into one memory")
 
-    def run(self, unit: Unit, timeout: float | None = None) -> None:
-        """Run a loaded unit's top level. Raises FlowFault, FlowExit, Interrupted, or whatever a signal raises."""
+    def run(self, unit: Unit, timeout: float | None = None, is_shallow: bool = False) -> None:
+        """Run a loaded unit's top level. Raises FlowFault, FlowExit, Interrupted, or whatever a signal raises.
+
+        A unit that `is_shallow` needs little stack, so if another machine's program asks for it, that thread will do.
+        """
         if self._is_running():
             raise EngineError("the machine is still busy with an earlier run")
-        main = self._instances[unit].function("main")
+        main = self._mains.get(unit) or self._mains.setdefault(unit, self._instances[unit].function("main"))
         self._words[layout.INTERRUPT >> 3] = self._words[layout.STACK_LIMIT >> 3] = 0
         runner = self._runner = Runner(lambda: main(layout.STACK_START), self.interrupt)
         try:
-            runner.run(timeout, self._is_interrupted)
+            runner.run(timeout, self._is_interrupted, is_shallow)
             if runner.error:
                 raise self._explain(runner.error) from None
         finally:
@@ -205,7 +227,8 @@ class Machine:
 
         A frame ends with a word that holds its site, its size in words shifted up by 32, and its unit by 56.
         """
-        units = {unit.number & 0xFF: unit for unit in self.units[1:]}
+        # A guest shares 0 with the runtime, whose files it knows too.
+        units = {0: self._guest} | {unit.number & 0xFF: unit for unit in self.units[1:]}
         places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
         stack = []
         top = min(top, layout.PAGE_TABLE)

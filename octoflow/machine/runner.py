@@ -18,13 +18,15 @@ _REMINDER_SECONDS = 0.01
 _SIGNAL_SECONDS = 0.2  # a signal that another thread received does not end a wait
 _STACK_SIZE_LOCK = _thread.allocate_lock()
 
+_runners: dict[int, Runner] = {}  # by the thread that does their work
+
 
 class Interrupted(Exception):
     """The run passed its timeout, or another thread stopped it."""
 
 
 class Runner:
-    """One call of `work`. `stop` must make it end soon."""
+    """One call of `work`. `stop` must make it end soon. A runner that the work starts is stopped with it."""
 
     def __init__(self, work: Callable[[], object], stop: Callable[[], None]) -> None:
         self._work = work
@@ -33,6 +35,7 @@ class Runner:
         self._outcomes: SimpleQueue[tuple[object, Exception | None]] = SimpleQueue()
         self.error: BaseException | None = None
         self.is_running = False
+        self._inner: Runner | None = None
 
     def delegate(self, errand: Callable[[], object]) -> object:
         """For the work: have the waiting thread make a call, so that a signal can end it."""
@@ -42,11 +45,16 @@ class Runner:
             raise error
         return result
 
-    def _main(self) -> None:
+    def _attempt(self) -> None:
         try:
             self._work()
         except BaseException as error:  # noqa: BLE001 - the waiting thread raises it
             self.error = error
+
+    def _main(self) -> None:
+        _runners[_thread.get_ident()] = self
+        self._attempt()
+        del _runners[_thread.get_ident()]
         self.is_running = False
         self._errands.put(None)
 
@@ -68,8 +76,29 @@ class Runner:
         except Empty:
             return None
 
-    def run(self, timeout: float | None, is_stopped: Callable[[], bool]) -> None:
+    def _stop_all(self) -> None:
+        self._stop()
+        if inner := self._inner:
+            inner._stop_all()
+
+    def run(self, timeout: float | None, is_stopped: Callable[[], bool], may_share_thread: bool = False) -> None:
         """Wait for the work. If this raises, `is_running` says whether the thread had to be left behind."""
+        outer = _runners.get(_thread.get_ident())
+        if outer is None:
+            self._supervise(timeout, is_stopped, lambda errand: errand())
+            return
+        earlier, outer._inner = outer._inner, self
+        try:
+            if may_share_thread and timeout is None:
+                self._attempt()
+            else:
+                self._supervise(timeout, is_stopped, outer.delegate)
+        finally:
+            outer._inner = earlier
+
+    def _supervise(
+        self, timeout: float | None, is_stopped: Callable[[], bool], do: Callable[[Callable[[], object]], object]
+    ) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
             self._start()
@@ -80,12 +109,12 @@ class Runner:
                     raise Interrupted(f"the run took longer than {timeout:g} s")
                 if errand := self._wait(min(left, _SIGNAL_SECONDS)):
                     try:
-                        self._outcomes.put((errand(), None))
+                        self._outcomes.put((do(errand), None))
                     except FlowFault as fault:
                         self._outcomes.put((None, fault))
         finally:
             self._outcomes.put((None, Interrupted()))
             deadline = time.monotonic() + _GRACE_SECONDS
             while self.is_running and time.monotonic() < deadline:
-                self._stop()
+                self._stop_all()
                 self._wait(_REMINDER_SECONDS)

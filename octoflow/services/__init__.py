@@ -42,6 +42,9 @@ class Bridge:
         self.started = self.timer_started = time.perf_counter()
         self._services = dict(extra or {})
 
+    def offer(self, services: dict[str, Service]) -> None:
+        self._services.update(services)
+
     def call(self, name: str, arguments: list[object]) -> object:
         """Runs a service. Whatever a program may catch is raised as a FlowFault."""
         service = self._services.get(name) or self._load(name)

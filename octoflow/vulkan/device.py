@@ -170,16 +170,27 @@ class Device:
     def supports(self, spirv: bytes) -> bool:
         return not self.lacks(spirv)
 
-    def pipeline(self, spirv: bytes) -> Pipeline:
-        """The entry point is `main`, there are no descriptor sets, and specialisation constant 0 is the block size."""
+    def pipeline(self, spirv: bytes, lasting: bool = True) -> Pipeline:
+        """The entry point is `main`, there are no descriptor sets, and specialisation constant 0 is the block size.
+
+        Unless it is `lasting`, a pipeline is not cached on disk, and goes once each who asked for it has released it.
+        """
         spirv = bytes(spirv)
         with self._access:
             known = self._pipelines.known
             if spirv not in known:
                 if missing := self.lacks(spirv):
                     raise Unsupported(f"{self.name} lacks {', '.join(missing)}")
-                known[spirv] = Pipeline(spirv)
+                known[spirv] = Pipeline(spirv, lasting)
+            known[spirv].users += 1
             return known[spirv]
+
+    def release(self, pipeline: Pipeline) -> None:
+        pipeline.users -= 1
+        if pipeline.users == 0 and not pipeline.lasting and self.usable:
+            with self._access:
+                self.queue.finish()
+                self._pipelines.destroy(pipeline)
 
     def dispatch(
         self,

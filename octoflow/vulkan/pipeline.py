@@ -25,8 +25,10 @@ def fold_grid(threads: int, block: int, most_x: int, most_y: int) -> Iterator[tu
 class Pipeline:
     """A kernel on one device. The driver compiles it once for each block size, when that is first dispatched."""
 
-    def __init__(self, spirv: bytes) -> None:
+    def __init__(self, spirv: bytes, lasting: bool) -> None:
         self.spirv = spirv
+        self.lasting = lasting
+        self.users = 0
         self.by_block: dict[int, CData] = {}
 
 
@@ -46,6 +48,9 @@ class Pipelines:
     def compile(self, pipeline: Pipeline, block: int) -> None:
         """Each pipeline has a driver cache of its own on disk, so processes have nothing to merge."""
         if block in pipeline.by_block:
+            return
+        if not pipeline.lasting:
+            pipeline.by_block[block] = self._create(pipeline.spirv, block, NULL)
             return
         name = cache.digest(self._identity, pipeline.spirv, str(block).encode()) + ".pipeline"
         saved = cache.read(name) or b""
@@ -98,8 +103,11 @@ class Pipelines:
             lib.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSH_BYTES, push)
             lib.vkCmdDispatch(commands, x, y, 1)
 
+    def destroy(self, pipeline: Pipeline) -> None:
+        for handle in self.known.pop(pipeline.spirv).by_block.values():
+            lib.vkDestroyPipeline(self._device, handle, NULL)
+
     def close(self) -> None:
-        for pipeline in self.known.values():
-            for handle in pipeline.by_block.values():
-                lib.vkDestroyPipeline(self._device, handle, NULL)
+        for pipeline in list(self.known.values()):
+            self.destroy(pipeline)
         lib.vkDestroyPipelineLayout(self._device, self._layout, NULL)
