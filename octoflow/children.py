@@ -54,6 +54,8 @@ class Children:
             self._start(source, names, bridge, output)
         except FlowExit as ending:
             problem = f"the program exited with status {ending.code}" if ending.code else ""
+        except MemoryError:
+            problem = failures.describe_fault(FlowFault("out of memory"))
         except FlowFault as fault:
             problem = failures.describe_fault(fault)
         except SourceError as refusal:
@@ -68,7 +70,7 @@ class Children:
         def write(data: bytes) -> None:
             # The caller needs room for the output twice: as a reply, and as a string.
             if len(output) + len(data) > min(spare // 4, _MOST_OUTPUT):
-                raise FlowFault("out of memory for the output")
+                raise MemoryError  # which, unlike a fault, the child cannot catch
             output.extend(data)
 
         reach = Reach(self._reach.include, bridge)

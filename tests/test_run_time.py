@@ -136,13 +136,13 @@ def test_children(octoflow, interpret, tmp_path):
 def test_a_child_shares_its_callers_limits(octoflow):
     source = """
     use "stdlib/compiler/api"
-    for child in ["print(len(array_new(20000000, 1)))", "while true print(range(1000)) end"]
+    for child in ["print(len(range(20000000)))", "while true print(range(1000)) end"]
       print(contains(compile_and_run_gpu(child).error, "out of memory"))
     end
     compile_and_run_gpu("use \\"compiler/api\\" compile_and_run_gpu(\\"while true end\\")")
     print("unreachable")
     """
-    status, output, errors = octoflow("main.flow", "--max-memory", "16M", "--timeout", "3", source=source)
+    status, output, errors = octoflow("main.flow", "--max-memory", "16M", "--timeout", "2", source=source)
     assert (status != 0, output) == (True, "true\ntrue\n") and "timed out" in errors
 
 
