@@ -195,7 +195,7 @@ def test_unreachable_kernels_are_freed(run_here, system_lavapipe, device, count,
 
     from octoflow import cache, engine
     from octoflow.kernels.modules import Guest
-    from octoflow.vulkan import Pipeline
+    from octoflow.vulkan.pipeline import Pipeline
 
     def probe():
         objects = gc.get_objects()

@@ -48,7 +48,7 @@ class Compiler:
     def unit(self, request: Request) -> Unit:
         """The request's Wasm, from the cache unless one of its files has changed."""
         request = self._completed(request.changed(emit="wasm"))
-        if self.compile_on not in ("auto", "cpu") or not request.lasting:  # a device is named to see the passes run there
+        if self.compile_on not in ("auto", "cpu") or not request.lasting:  # a device is named to see it work
             return self._new_unit(request)
         name = self._entry_name(request, "unit")
         if data := cache.read(name):

@@ -101,11 +101,6 @@ class Offload:
         if pipeline := self._pipelines.pop(kernel_number, None):
             self.device.release(pipeline)
 
-    def close(self) -> None:
-        self.residence.close()
-        for number in list(self._pipelines):
-            self.forget(number)
-
     def _record(self, job: Job, pipeline: Pipeline, arguments: bytearray, on_trouble: Callable[[Status], None]) -> None:
         waits = bool(job.flags & layout.KERNEL_WAITS)
         block = job.block if waits else _WORKGROUP
@@ -148,3 +143,5 @@ class Offload:
     def close(self) -> None:
         self._is_closed = True
         self.residence.close()
+        for number in list(self._pipelines):
+            self.forget(number)
