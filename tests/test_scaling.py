@@ -15,7 +15,8 @@ from benchmarks.scaling.worker import ALL_CORES, GPU, ONE_CORE, Run
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_generated_program_prints_the_checksum_that_stage_0_does(octoflow, shape):
-    status, checksum, errors = octoflow("main.flow", source=generate(40_000, shape))
+    size = 4000 if shape == "nesting" else 40_000  # Python, and so stage 0, nests no more than 20 loops
+    status, checksum, errors = octoflow("main.flow", source=generate(size, shape))
     assert (status, errors) == (0, "")
     assert int(checksum) > 0
     assert octoflow("main.flow", "--bootstrap") == (0, checksum, "")
