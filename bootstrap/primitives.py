@@ -156,6 +156,11 @@ def pop(values: Value) -> Value:
     return type_of(values).element.box(values.pop()) if values else panic("cannot pop from an empty array")
 
 
+@primitive("truncate", ARRAY, INT)
+def truncate(values: Value, length: int) -> None:
+    del values[_size(length) :]
+
+
 @primitive("extend", ARRAY, ARRAY)
 def extend(values: Value, more: Value) -> None:
     values.extend(_storable(more, values))

@@ -74,7 +74,7 @@ class _FixedShape:
     def refuse(self, *arguments: Value) -> NoReturn:
         raise FlowFault("cannot change the length of a shaped array")
 
-    append = extend = pop = refuse
+    append = extend = pop = __delitem__ = refuse
 
 
 class Shaped(_FixedShape, list[Value]):

@@ -125,7 +125,7 @@ def test_a_file_that_is_not_source(compiler, tmp_path, data, expected):
 def test_a_huge_file_is_refused_unread(compiler, tmp_path):
     with open(tmp_path / "main.flow", "wb") as file:
         file.truncate(1 << 36)
-    assert "the limit is 120 MiB" in str(refusal(compiler, tmp_path / "main.flow"))
+    assert "the limit is 256 MiB" in str(refusal(compiler, tmp_path / "main.flow"))
 
 
 @pytest.mark.parametrize(("name", "reason"), [("absent.flow", "No such file"), (".", "Is a directory")])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from octoflow.machine import Machine
     from octoflow.services import Bridge
 
-MAX_FILES = 2000
+MAX_FILES = 4000  # the compiler has a table with an entry for each pair
 
 _LIBRARY = os.path.join(STDLIB, "")
 _RAW = os.path.join(STDLIB, "runtime", "")

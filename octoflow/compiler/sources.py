@@ -6,7 +6,7 @@ import os
 
 from octoflow.compiler.errors import refusal
 
-MAX_SOURCE_BYTES = 120 << 20  # of a whole program; the compiler numbers tokens and nodes in 28 bits
+MAX_SOURCE_BYTES = 256 << 20  # of a whole program; a failed check in Wasm has 29 bits for its site
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 # A wheel has the .flow folders inside the package, and a checkout has them beside it.
