@@ -183,6 +183,11 @@ def _dispatch(scope: Scope, node: Node, pipeline: Code, *values: Code) -> Code:
     return call("pipelines.dispatch", box(pipeline), *map(box, values), result=ANY)
 
 
+@intrinsic("rt_apply", 3)
+def _apply(scope: Scope, node: Node, pipeline: Code, arguments: Code, grid: Code) -> Code:
+    return call("pipelines.apply", box(pipeline), convert(arguments, ARRAY).text, box(grid), result=ANY)
+
+
 def _require_kernel(scope: Scope, node: Node) -> None:
     if not scope.in_kernel:
         raise scope.module.error(node, f"{node.text} works only in a kernel")

@@ -28,6 +28,9 @@ class Pipelines:
             self.kernels[text] = max(kernels, key=lambda kernel: kernel.node.start)
         return self.kernels[text]
 
+    def apply(self, pipeline: Value, arguments: Value, grid: Value) -> Value:
+        return self.dispatch(pipeline, *arguments, grid)
+
     def dispatch(self, pipeline: Value, *values: Value) -> Value:
         """The values are the kernel's arguments, and then its grid."""
         if not isinstance(pipeline, Record):
