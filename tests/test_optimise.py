@@ -10,6 +10,10 @@ from wasm_harness import CONSTANTS, ROOT, on_unit
 
 from octoflow.compiler import Request
 from octoflow.engine import Linker, Memory, Trap, compile_module
+from octoflow.kernels import KernelOptions
+from octoflow.permissions import Permissions
+from octoflow.run import run_unit
+from octoflow.services import Bridge
 
 STACK, OBJECT, ELEMENTS = 1 << 17, GLOBALS + 64, GLOBALS + 128
 SETUP = f"""
@@ -222,8 +226,52 @@ def test_a_kernel_from_source_keeps_only_the_checks_that_can_fail(compiler):
     end
     print(totals([1.0], [2.0]))
     """
-    text = compiler.compile(Request("<totals>", text=source, emit="ir", verify=True)).output.decode()
+    text = ir_of(compiler, source)
     [entry] = [function for function in text.split("\n\n") if re.match(r"fn \d+ totals\S* Entry", function)]
     before, _, loop = entry.partition("Loop")
     assert before.count("Check Bounds") == 1
     assert not re.search("Bounds|Call|Interrupt", loop)
+
+
+def test_slices_do_not_change_the_result():
+    results = "map_each([1, 900, 1000000], fn(slots) dump_ir(optimise_in_slices(unit, slots)) end)"
+    alone, in_groups, together = on_unit(results, RUNTIME + random_functions(7, 20), SETUP)
+    assert alone == in_groups == together
+
+
+def ir_of(compiler, source, **options):
+    return compiler.compile(Request("<source>", text=source, emit="ir", verify=True, **options)).output.decode()
+
+
+def test_a_deep_chain_that_folding_cuts_off_is_dropped(compiler):
+    chain = "".join(f"fn f{n}(x: int) -> int  print(x)  return f{n + 1}(x) * f{n + 1}(1)  end\n" for n in range(500))
+    source = chain + "fn f500(x: int) -> int  return x  end\nvar n = 1\nif n > LIMIT  print(f0(n))  end"
+    kept, dropped = (re.findall(r"^fn \d+ f\d", ir_of(compiler, source.replace("LIMIT", n)), re.M) for n in "01")
+    assert len(kept) >= 490
+    assert dropped == []
+
+
+def test_a_long_function_inlines_only_in_its_loops(compiler):
+    source = "fn f(a, b)\n" + "a = a + b\n" * 3000 + "while a < b  a = a - b  end  return a  end\nlet g = f\ng(1, 2)"
+    text = ir_of(compiler, source)
+    assert len(re.findall(r"Call Ref add_any", text)) >= 3000
+    assert "subtract_any" not in text
+
+
+@pytest.mark.parametrize("optimise", [True])
+def test_barriers_work_at_any_depth_of_calls(compiler, optimise):
+    chain = "".join(f"fn wait{n}() -> none  wait{n + 1}()  end\n" for n in range(12))
+    source = f"""{chain}
+    fn wait12() -> none  barrier()  end
+    kernel reverse_blocks(a: [int]) -> int
+      let slots = shared_array(4, 0)
+      slots[local_id()] = a[thread_id()]
+      wait0()
+      return slots[3 - local_id()]
+    end
+    print(reverse_blocks(range(8), block=4))
+    """
+    unit = compiler.unit(Request("<barriers>", text=source, optimise=optimise, verify=True))
+    written = []
+    run_unit(compiler, unit, Bridge(Permissions(), []), written.append, KernelOptions("cpu"))
+    assert b"".join(written) == b"[3, 2, 1, 0, 7, 6, 5, 4]\n"
