@@ -16,7 +16,9 @@ FORMS = {
         $m.x; $table["x"]; $f($number); min($number, $number); max($number, $number); abs($number); int($number);
         float($number); floor($number); sum($numbers); max($numbers); first($numbers); last($numbers); ($truth);
         (if $truth then $number else $number end); same($number); $call; reduce($numbers, 0, fn(t, v) t + v end);
-        try($number).value; find($numbers, $number); depth($small); pop(clone($numbers)); pick($numbers, $number)""",
+        try($number).value; find($numbers, $number); depth($small); pop(clone($numbers)); pick($numbers, $number);
+        maybe; blend($number); blend(t=$small, a=$number); seek($numbers, $number); widen($number); total($numbers);
+        ($number |> same |> abs); ($number | $small); round($number); pow($small, 2); $a[$small % len($a)]""",
     "small": "1; 2; 3; 5; 2.0; -2; len($a)",
     "truth": """$number < $number; $number == $number; $number >= $number; $text == $text; $text < $text; !$anything;
         ($truth && $truth); ($truth || $truth); $anything == $anything; $anything != none; is_none($anything);
@@ -48,7 +50,10 @@ FORMS = {
         for $a in slice($grid, 0, 2) $block end; for $s in "xé" $block end;
         for $n in range(5, 0, -2) $block if $truth break end $block end; print(try($anything + $anything));
         for i in range(3) if $truth continue end $block end; print(try($anything[$anything]).error);
-        match len($numbers) case 1, 2 $block case 3 $block else $block end""",
+        match len($numbers) case 1, 2 $block case 3 $block else $block end; if $truth let maybe = $number end;
+        let once = $anything print(once); for pass in range(2) let held = $numbers $block print(held) end;
+        var left = 2 while left > 0 left -= 1 $block end; print(try(fail($anything)).error);
+        if $truth let keep = fn(v) $n + v end $block print(keep(1)) end""",
 }
 CHOICES = {sort: [form.strip() for form in forms.split(";")] for sort, forms in FORMS.items()}
 PRELUDE = """struct Box(x, items, tag)
@@ -57,6 +62,12 @@ fn same(v) return v end
 fn wrap(v) let made = [] push(made, v) return made end
 fn pick(items, v) return if v > 1 then items[0] else v end end
 fn spoil(items, v) items[0] = v end
+fn blend(a, b = a * 2, t = 1) return a + b * t end
+fn seek(items, v) for item in items if item > v return item end end return -1 end
+fn widen(x: float) -> float return x / 2 end
+fn total(items: [float]) -> float var t = 0.0 for item in items t += item end return t end
+fn fail(v) let a = [v] panic(a) end
+let maybe = 0
 fn depth(k) if k < 1 return 0 end return depth(k - 1) + 1 end
 """
 STARTS = {
