@@ -258,7 +258,7 @@ def test_a_long_function_inlines_only_in_its_loops(compiler):
     assert "subtract_any" not in text
 
 
-@pytest.mark.parametrize("optimise", [True])
+@pytest.mark.parametrize("optimise", [False, True])
 def test_barriers_work_at_any_depth_of_calls(compiler, optimise):
     chain = "".join(f"fn wait{n}() -> none  wait{n + 1}()  end\n" for n in range(12))
     source = f"""{chain}
