@@ -34,6 +34,7 @@ def _affordable_reservation() -> int:
 
 RESERVATION = _affordable_reservation()
 
+_SINGLE_PASS = 1
 _PERF_MAP = 3  # tells Linux's perf the names of compiled functions
 
 _SWITCHES = {
@@ -62,8 +63,8 @@ _SIZES = {
 _CRANELIFT_FLAGS_OFF = (b"enable_heap_access_spectre_mitigation", b"enable_table_access_spectre_mitigation")
 
 
-def new_engine(parallel: bool) -> int:
-    """An engine that lives until the process ends."""
+def new_engine(parallel: bool, hasty: bool = False) -> int:
+    """An engine that lives until the process ends. A hasty one compiles in half the time, to slower code."""
     config = c_void_p(lib.wasm_config_new())
     for name, enabled in (_SWITCHES | {"parallel_compilation": parallel}).items():
         getattr(lib, f"wasmtime_config_{name}_set")(config, c_bool(enabled))
@@ -71,7 +72,9 @@ def new_engine(parallel: bool) -> int:
         getattr(lib, f"wasmtime_config_{name}_set")(config, c_uint64(size))
     for flag in _CRANELIFT_FLAGS_OFF:
         lib.wasmtime_config_cranelift_flag_set(config, flag, b"false")
-    lib.wasmtime_config_cranelift_opt_level_set(config, c_uint8(capi.OPTIMISE_FOR_SPEED))
+    lib.wasmtime_config_cranelift_opt_level_set(config, c_uint8(0 if hasty else capi.OPTIMISE_FOR_SPEED))
+    if hasty:
+        lib.wasmtime_config_cranelift_regalloc_algorithm_set(config, c_uint8(_SINGLE_PASS))
     if os.environ.get("OCTOFLOW_PERF_MAP"):
         lib.wasmtime_config_profiler_set(config, c_uint8(_PERF_MAP))
     engine: int | None = lib.wasm_engine_new_with_config(config)

@@ -11,7 +11,7 @@ from octoflow.engine.config import new_engine
 
 ENGINE = new_engine(parallel=True)
 _ENGINE_PROCESS = os.getpid()
-_serial_engine: int | None = None
+_serial_engines: dict[bool, int] = {}  # by whether it is hasty
 
 
 class Module:
@@ -26,15 +26,14 @@ class Module:
         return capi.take_bytes(image)
 
 
-def compile_module(wasm: bytes) -> Module:
-    """Validate and compile a binary module."""
-    global _serial_engine
+def compile_module(wasm: bytes, hasty: bool = False) -> Module:
+    """Validate and compile a binary module. Haste is for a small one that will hardly run."""
     wasm = bytes(wasm)
-    if os.getpid() == _ENGINE_PROCESS:
+    if os.getpid() == _ENGINE_PROCESS and not hasty:
         return Module(capi.create(lib.wasmtime_module_new, ENGINE, wasm, len(wasm)))
     # A forked child would wait for ever on the compiler threads that stayed with its parent.
-    _serial_engine = _serial_engine or new_engine(parallel=False)
-    image = Module(capi.create(lib.wasmtime_module_new, _serial_engine, wasm, len(wasm))).serialize()
+    engine = _serial_engines.get(hasty) or _serial_engines.setdefault(hasty, new_engine(parallel=False, hasty=hasty))
+    image = Module(capi.create(lib.wasmtime_module_new, engine, wasm, len(wasm))).serialize()
     return Module(capi.create(lib.wasmtime_module_deserialize, ENGINE, image, len(image)))
 
 

@@ -91,7 +91,11 @@ class Code:
 
     def _run_as_guest(self, stack_top: int, first: int, is_big: int) -> int:
         assert self._guest
-        self._machine.guest_module = self._guest.module()
+        words = self._words
+        threads = words[words[layout.JOB_ARGUMENTS] + layout.ARGUMENT_THREADS]
+        flags = words[self._guest.unit.descriptor + layout.KERNEL_FLAGS]
+        is_straight = not flags & (layout.KERNEL_LOOPS | layout.KERNEL_WAITS)
+        self._machine.guest_module = self._guest.module(threads, is_straight)
         if self._sibling is None:
             self._sibling = self._machine.sibling()
             self._machine.on_close.append(self._sibling.close)

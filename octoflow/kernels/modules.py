@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from octoflow.engine import Module
 
 _SOURCE_NAME = "<source>"
+_HASTY_THREADS = 200_000
 _RECENT_SOURCES = 64  # are kept though nothing holds them
 # The entry of a module whose real kernel cannot be compiled until the types of its arguments are known.
 _CARRIER = "kernel specialised_at_dispatch() end"
@@ -38,7 +39,10 @@ class Guest:
         self.number = GUEST_UNITS * self.unit.request.key << 32 | self.unit.entries[-1][1]
         self._compiler = compiler
         self._spirv = reply.spirv[-1][2] if reply.spirv else None
+        self._wasm = b""
         self._module: Module | None = None
+        self._is_hasty = False
+        self._threads = 0
 
     def _emit(self, emit: str) -> Reply:
         return _compile(self._compiler.on_cpu(), self.unit.request.changed(emit=emit))
@@ -48,11 +52,15 @@ class Guest:
             self._spirv = self._emit("spirv").spirv[-1][2]
         return self._spirv
 
-    def module(self) -> Module:
+    def module(self, threads: int, is_straight: bool) -> Module:
+        """The code for a launch. While a kernel without loops has run few threads, compiling it is the greater cost."""
         from octoflow.engine import compile_module
 
-        if self._module is None:
-            self._module = compile_module(self._emit("wasm").output)
+        self._threads += threads
+        hasty = is_straight and self._threads < _HASTY_THREADS
+        if self._module is None or (self._is_hasty and not hasty):
+            self._wasm = self._wasm or self._emit("wasm").output
+            self._module, self._is_hasty = compile_module(self._wasm, hasty), hasty
         return self._module
 
 
