@@ -6,6 +6,7 @@ import platform
 import sys
 
 from benchmarks import front_end, twins, waiting
+from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.scaling.report import whole_compilations
 
@@ -16,6 +17,7 @@ BENCHMARKS = {
     "bootstrap": waiting.bootstrap,
     "memory": twins.memory,
     "parse": front_end.front_end,
+    "latency": new_kernels,
     "compile": whole_compilations,
 }
 _WIDTHS = (40, 16, 22, 7, 18)

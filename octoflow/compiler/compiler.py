@@ -110,7 +110,8 @@ class Compiler:
         else:
             device = "cpu" if self.compile_on == "auto" else self.compile_on
             counts = servers.serve(exchange, device, lambda: toolchain().start(device))
-        self._count(exchange.phases, counts)
+        if exchange.phases or counts:
+            self._count(exchange.phases, counts)
         return exchange.reply(self.make_spirv)
 
     def _count(self, phases: dict[str, float], counts: dict[str, int]) -> None:

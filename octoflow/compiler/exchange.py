@@ -36,7 +36,9 @@ class Exchange:
         self._known: list[File] = []  # the files that come before those opened for this request
         self._on_lap = on_lap
         self._last_lap = 0.0
-        self.services: dict[str, Callable[..., object]] = {
+
+    def services(self) -> dict[str, Callable[..., object]]:
+        return {
             "request": self._fields,
             "find_module": self._search.find_module,
             "open_source": self._search.open_source,

@@ -53,7 +53,7 @@ class Server:
 
     def serve(self, exchange: Exchange) -> dict[str, int]:
         """Runs the compiler once, and gives the counts of its kernels' work. After an exception, close the server."""
-        self._services = exchange.services
+        self._services = exchange.services()
         exchange.library = self._library
         try:
             return self._run()
@@ -103,12 +103,12 @@ class Resident(Server):
         from octoflow.engine import Trap
         from octoflow.machine import Interrupted
 
-        before = self._options.counters.as_dict()
+        before = {} if self._options.device == "cpu" else self._options.counters.as_dict()
         try:
             self._machine.run(self._compiler, self._timeout, is_shallow=True)
         except (Trap, Interrupted) as error:
             raise FlowFault(str(error)) from None
-        return {name: count - before[name] for name, count in self._options.counters.as_dict().items()}
+        return {name: getattr(self._options.counters, name) - count for name, count in before.items()}
 
     def close(self) -> None:
         self._machine.close()

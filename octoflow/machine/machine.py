@@ -63,6 +63,7 @@ class Machine:
         self._guest: Unit | None = None
         self._runner: Runner | None = None
         self._reply = b""
+        self._known_size = 0
 
         layout.prefer_huge_pages(self.memory)
         self._words[layout.OUTPUT_BY_LINE >> 3] = by_line
@@ -166,7 +167,9 @@ class Machine:
             return layout.HOST_FAILED + len(self._reply)
 
     def _bytes_at(self, address: int, size: int) -> memoryview:
-        if address < 0 or size < 0 or (address + size > layout.HEAP_START and address + size > self.memory.size()):
+        if address + size > self._known_size:
+            self._known_size = self.memory.size()
+        if address < 0 or size < 0 or address + size > self._known_size:
             raise Trap("out of bounds memory access")
         return self.memory.view[address : address + size]
 

@@ -1,0 +1,1 @@
+"""How long a kernel that a program has just written takes to give its first result."""
