@@ -3,7 +3,8 @@
 import subprocess
 import sys
 
-from benchmarks.measure import PROGRAMS, ROOT
+from benchmarks.latency import report as latency
+from benchmarks.measure import PROGRAMS, ROOT, Settings
 from benchmarks.sources import varied_source
 from octoflow.compiler import Request
 from parity import syntax
@@ -16,6 +17,14 @@ def test_the_generated_source_is_varied_and_both_parsers_read_it_alike(compiler)
     assert len(set(lines)) > 0.99 * len(lines)
     dump = compiler.compile(Request("<varied>", text=source.decode(), emit="ast")).output
     assert syntax.dumped_tree(dump) == syntax.reference_tree(source)
+
+
+def test_new_kernels_are_measured(compiler, monkeypatch):
+    monkeypatch.setattr(latency, "find_spec", lambda _: None)
+    monkeypatch.setattr(latency, "_has_hardware_gpu", lambda: False)
+    rows = list(latency.new_kernels(Settings(1, 0.1)))
+    assert [row.ours.endswith(" ms") for row in rows] == [True, True, True, False]
+    assert [row.peer for row in rows[1:3]] == ["Numba not measured", "Taichi not measured"]
 
 
 def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):

@@ -25,8 +25,8 @@ def _unseen_factor() -> int:
 def _ours(device: str, rounds: int) -> tuple[float, float]:
     """The seconds to compile, and to the first result."""
     lines = python("-m", "loader", _PROGRAM, "--device", device, "--", _WARM_UPS + rounds, _unseen_factor()).lines
-    compiling, whole = zip(*(map(float, line.split()) for line in lines[_WARM_UPS:]), strict=True)
-    return median(compiling), median(whole)
+    seconds = list(map(float, lines))
+    return median(seconds[_WARM_UPS : _WARM_UPS + rounds]), median(seconds[-rounds:])
 
 
 def _beside(work: str, ours: float, peer: str, target: int, rounds: int) -> Row:
