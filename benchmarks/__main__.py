@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import front_end, twins, waiting
+from benchmarks import front_end, queries, twins, waiting
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.scaling.report import whole_compilations
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "parse": front_end.front_end,
     "latency": new_kernels,
     "compile": whole_compilations,
+    "queries": queries.queries,
 }
 _WIDTHS = (40, 16, 22, 7, 18)
 

@@ -28,8 +28,9 @@ def test_new_kernels_are_measured(compiler, monkeypatch):
 
 
 def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):
-    rows = ["numeric", "objects", "memory", "parse", "--scale", "0.005", "--repeats", "1"]
+    rows = ["numeric", "objects", "memory", "parse", "queries", "--scale", "0.005", "--repeats", "1"]
     table = subprocess.check_output([sys.executable, "-m", "benchmarks", *rows], cwd=ROOT, text=True)
     assert all(f" {path.stem} " in table for path in PROGRAMS.glob("*.flow") if path.stem != "garbage")
     assert "Memory while making garbage" in table
     assert "no hardware GPU" in table
+    assert table.count("DuckDB") == 2
