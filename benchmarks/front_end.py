@@ -1,6 +1,7 @@
-"""Lexing and parsing a large source on the GPU, beside the same passes on one CPU core.
+"""Lexing and parsing on one CPU core and on the GPU: a large source, a small one, and skewed ones.
 
-Each side is a process of its own: `python -m benchmarks.front_end cpu|gpu|device BYTES REPEATS` prints its result.
+Each side is a process of its own: `python -m benchmarks.front_end cpu|gpu REPEATS SHAPE=BYTES...` prints a result for
+each source.
 """
 
 import json
@@ -9,30 +10,45 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.measure import NotMeasured, Row, Settings, milliseconds, python
+from benchmarks.sources import SKEWED, varied_source
 
-_SIZE = 64 << 20
-_TARGET = 10
+_LARGE = 64 << 20
+_SMALL = 357_000  # 10,000 lines
+_SKEWED_SIZE = 16 << 20
+_LINES_PER_SECOND = 3e6
+_LARGE_SECONDS, _LARGE_RATIO = 0.022, 30
+_SMALL_SECONDS = 0.0017
 
 
 def front_end(settings: Settings) -> Iterator[Row]:
-    size = max(round(_SIZE * settings.scale), 1024)
-    work = f"Lex and parse {size / 2**20:.3g} MiB"
+    sources = [("varied", _LARGE), ("varied", _SMALL), *((shape, _SKEWED_SIZE) for shape in SKEWED)]
+    words = [f"{shape}={max(round(size * settings.scale), 1024)}" for shape, size in sources]
 
-    def side(name: str) -> dict[str, float]:
-        return dict(json.loads(python("-m", __name__, name, size, settings.repeats).lines[-1]))
+    def side(name: str, wanted: list[str]) -> list[dict[str, float]]:
+        return [json.loads(line) for line in python("-m", __name__, name, settings.repeats, *wanted).lines]
 
-    cpu = side("cpu")
-    peer = f"one core {milliseconds(cpu['seconds'])}"
-    if not (device := json.loads(python("-m", __name__, "device").lines[-1])):
-        yield Row(work, "no hardware GPU", peer, target=f"{_TARGET}x")
+    device = json.loads(python("-m", __name__, "device").lines[-1])
+    on_cpu = side("cpu", words if device else words[:1])
+    rate, large = on_cpu[0]["lines"] / on_cpu[0]["seconds"], f"{on_cpu[0]['bytes'] / 2**20:.3g} MiB"
+    ours, target = milliseconds(on_cpu[0]["seconds"]), f"{_LINES_PER_SECOND / 1e6:g}M lines/s"
+    yield Row(f"Lex and parse {large}, one core", ours, "", f"{rate / 1e6:.2f}M", target, rate >= _LINES_PER_SECOND)
+    if not device:
+        yield Row(f"Lex and parse {large} on a GPU", "no hardware GPU")
         return
-    gpu = side("gpu")
-    if gpu["fallbacks"] or not gpu["compiler_dispatches"] or gpu["bytes_uploaded"] < size:
-        raise NotMeasured(f"the passes did not run wholly on {device}: {gpu}")
-    ratio = cpu["seconds"] / gpu["seconds"]
-    yield Row(
-        f"{work} on {device}", milliseconds(gpu["seconds"]), peer, f"{ratio:.1f}x", f"{_TARGET}x", ratio >= _TARGET
-    )
+    for index, (cpu, gpu) in enumerate(zip(on_cpu, side("gpu", words), strict=True)):
+        if gpu["fallbacks"] or not gpu["compiler_dispatches"] or gpu["bytes_uploaded"] < gpu["bytes"]:
+            raise NotMeasured(f"the passes did not run on {device}: {gpu}")
+        seconds, ratio = gpu["seconds"], cpu["seconds"] / gpu["seconds"]
+        if index == 0:
+            work, target = large, f"{_LARGE_SECONDS * 1000:g} ms, {_LARGE_RATIO}x"
+            met: bool | None = seconds <= _LARGE_SECONDS and ratio >= _LARGE_RATIO
+        elif index == 1:
+            work, target, met = f"{gpu['lines']:,} lines", f"{_SMALL_SECONDS * 1000:g} ms", seconds <= _SMALL_SECONDS
+        else:
+            work, target, met = f"{gpu['bytes'] / 2**20:.3g} MiB {sources[index][0]}", "", None
+        helped = ", parsed by the CPU" if gpu["bytes_downloaded"] > gpu["bytes"] / 2 else ""
+        ours, peer = f"{seconds * 1000:.2f} ms{helped}", f"one core {milliseconds(cpu['seconds'])}"
+        yield Row(f"Lex and parse {work} on {device}", ours, peer, f"{ratio:.1f}x", target, met)
 
 
 def _hardware_device() -> str:
@@ -42,23 +58,27 @@ def _hardware_device() -> str:
     return next((device.name for device in list_devices() if device.kind != "software" and not device.problem), "")
 
 
-def _best_run(compile_on: str, size: int, repeats: int) -> dict[str, float]:
+def _best_runs(compile_on: str, repeats: int, sources: list[str]) -> Iterator[dict[str, float]]:
     """The fastest run's seconds and counts. An extra first run opens the device and makes the pipelines."""
-    from benchmarks.sources import varied_source
     from octoflow.compiler import Compiler, Request
 
     if compile_on == "cpu":
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    compiler, runs = Compiler(compile_on), []
-    request = Request("<varied>", text=varied_source(size).decode(), emit="syntax")
-    for _ in range(repeats + 1):
-        before = dict(compiler.statistics)
-        phases = compiler.compile(request).phases
-        counts = {name: count - before.get(name, 0) for name, count in compiler.statistics.items()}
-        runs.append({"seconds": phases["lex"] + phases["parse"], **counts})
-    return min(runs[1:], key=lambda run: run["seconds"])
+    compiler = Compiler(compile_on)
+    for shape, size in (source.split("=") for source in sources):
+        text = SKEWED.get(shape, varied_source)(int(size))
+        request, runs = Request("<generated>", text=text.decode(), emit="syntax"), []
+        for _ in range(repeats + 1):
+            before = dict(compiler.statistics)
+            phases = compiler.compile(request).phases
+            counts = {name: count - before.get(name, 0) for name, count in compiler.statistics.items()}
+            runs.append({"seconds": phases["lex"] + phases["parse"], **counts})
+        yield min(runs[1:], key=lambda run: run["seconds"]) | {"bytes": len(text), "lines": text.count(b"\n")}
 
 
 if __name__ == "__main__":
-    what, *numbers = sys.argv[1:]
-    print(json.dumps(_hardware_device() if what == "device" else _best_run(what, *map(int, numbers))))
+    if sys.argv[1] == "device":
+        print(json.dumps(_hardware_device()))
+    else:
+        for result in _best_runs(sys.argv[1], int(sys.argv[2]), sys.argv[3:]):
+            print(json.dumps(result))

@@ -101,3 +101,18 @@ def varied_source(size: int, seed: int = 0) -> bytes:
     while len(source) + len(piece := writer.declaration().encode()) <= size:
         source += piece
     return bytes(source.ljust(size, b"\n"))
+
+
+def _repeated(head: str, piece: str, tail: str) -> Callable[[int], bytes]:
+    return lambda size: f"{head}{piece * max(size // len(piece), 1)}{tail}\n".encode()
+
+
+# Sources of about a given size that are hard to divide among threads.
+SKEWED = {
+    "line": _repeated("", 'let ab = cor(del, 1.5) + ex[2] if ab > 0 print("{ab} is // up") end ', ""),
+    "function": _repeated("fn f()\nwhile true\n", "if ab < 10\n  cor[ab] += del(1)\nelse\n  break\nend\n", "end\nend"),
+    "nesting": _repeated("", "if ab\n" * 190 + "let cor = " + "(" * 190 + "1" + ")" * 190 + "\nend" * 190 + "\n", ""),
+    "string": _repeated('let ab = "', "some words, \\t and more; ", '"'),
+    "literal": _repeated("let ab = [", "[1234, -5.5, cor], ", "]"),
+    "expression": _repeated("let ab = 0", " + cor * del(12)", ""),
+}

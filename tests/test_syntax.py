@@ -1,7 +1,10 @@
 """The self-hosted lexer and parser against stage 0's, on programs that are nearly right."""
 
+import os
 import random
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -117,3 +120,12 @@ def test_the_way_a_file_is_saved_does_not_matter(compiler, save):
 def test_a_statement_may_be_longer_than_many_chunks(compiler):
     nodes = flow_nodes(compiler, "let a = [" + "1,\n" * 5000 + "2, " * 5000 + "]\nf()")
     assert nodes == ["Int"] * 10_000 + ["Array", "Let", "Call", "Discard"]
+
+
+def test_a_device_divides_the_work_differently_to_the_same_effect(compiler, lavapipe):
+    def outcomes(device):
+        command = [sys.executable, Path(__file__).with_name("syntax_samples.py"), device, "1", "40"]
+        environment = os.environ | {"PYTHONPATH": str(Path(SELFHOST).parent)}
+        return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=300).stdout
+
+    assert outcomes("gpu").splitlines() == outcomes("cpu").splitlines()
