@@ -69,6 +69,10 @@ PROGRAMS = {
     "variable that hides a builtin only sometimes": (
         "for len in [3, fn(x) 9 end]\nprint(len([1, 2]))\nend\nlet max = max([1, 5])\nprint(max)"
     ),
+    "builtins as values": (
+        'print(map_each([{"a": 1}], map_values))\nprint(map_each([65.5, 66], chr))\nprint(map_each([4, 9], sqrt))\n'
+        'print(map_each(["b a"], trim))\nprint(sort_by([[1, 2], [3]], len))\nprint(try(map_each([1], ord)).error)'
+    ),
     "long literals": (
         'print([1, "é", 2.5, none, true, "b", -7, 8, 9])\nlet b: [u8] = [1, 2, 3, 4, 5, 6, 7, 8, 255]\nprint(b)\n'
         "let c: [i32] = [-1, -2, 3, 4, 5, 6, 7, 8, 9]\nprint(c)\nfor i in range(2)\n"
