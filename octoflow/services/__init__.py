@@ -12,6 +12,7 @@ from bootstrap.errors import FlowFault
 from octoflow.permissions import Permissions
 
 _MODULES = {
+    "choices": "recall_choice remember_choice",
     "clock": "now seconds_since_start sleep timer_start timer_microseconds",
     "dates": "timestamp format_datetime",
     "encoding": "base64_encode base64_decode hex_encode hex_decode",
