@@ -16,7 +16,7 @@ MILLION_LINES = 37 << 20  # bytes of a varied program
 _SKEWED = 1 << 20
 _SHARES = {ALL_CORES: 0.2, ONE_CORE: 0.3, GPU: 0.25, CRANELIFT: 0.1}  # the rest is for generating
 _START_SECONDS = 300  # not part of the shares: a driver may take long to compile the compiler's kernels
-_ROOM_FOR_LIBRARY = 4 << 20
+_ROOM_FOR_LIBRARY = 1 << 20
 _RUNTIME_PARTS = ("runtime", "builtins", "math", "parallel")
 _REAL_FILES = {
     SELFHOST: ["selfhost/**/*.flow"],
