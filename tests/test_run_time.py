@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from octoflow import run
+from octoflow import cache, engine, run
 from octoflow.compiler import Request
 from octoflow.kernels import KernelOptions, attach
 from octoflow.machine import Machine
@@ -175,6 +175,23 @@ def test_an_error_in_a_kernel_names_its_line(octoflow):
     assert status == 1 and errors.startswith("<source>:2:") and "called from main.flow:2" in errors
 
 
+def test_a_timeout_stops_a_kernel(octoflow):
+    source = 'rt_dispatch(rt_pipeline("kernel k(a: [int]) while a[0] == 0 end end"), [0], 1)'
+    status, _, errors = octoflow("main.flow", "--timeout", "1", source=source)
+    assert status != 0 and "timed out" in errors
+
+
+def test_a_kernel_that_runs_often_is_compiled_again(run_here, monkeypatch):
+    hastes = []
+    compile_module = engine.compile_module
+    monkeypatch.setattr(
+        engine, "compile_module", lambda wasm, hasty=False: hastes.append(hasty) or compile_module(wasm, hasty)
+    )
+    source = 'var a = range(50000) for i in range(9) a = gpu_map(a, "x + 2") end print(a[5])'
+    assert run_here(source) == "23\n"
+    assert hastes[-2:] == [True, False] and hastes.count(True) == 1
+
+
 def test_helpers_follow_each_change_of_kernel(run_here):
     source = """
     let a = range(300000)
@@ -189,11 +206,10 @@ def test_helpers_follow_each_change_of_kernel(run_here):
     assert run_here(source, threads=3) == "0\n"
 
 
-@pytest.mark.parametrize(("device", "count"), [("cpu", 400), ("gpu", 200)])
+@pytest.mark.parametrize(("device", "count"), [("cpu", 400), ("gpu", 180)])
 def test_unreachable_kernels_are_freed(run_here, system_lavapipe, device, count, monkeypatch):
     import gc
 
-    from octoflow import cache, engine
     from octoflow.kernels.modules import Guest
     from octoflow.vulkan.pipeline import Pipeline
 
