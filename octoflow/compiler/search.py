@@ -42,7 +42,8 @@ class Reach:
         return cls.of_program(request.path, request.include, machine.bridge)  # type: ignore[arg-type]
 
     def allows(self, real_path: str) -> bool:
-        if real_path.startswith((_LIBRARY, *(os.path.join(os.path.realpath(each), "") for each in self.include))):
+        folders = (os.path.join(os.path.realpath(each), "") for each in self.include)
+        if real_path.startswith(_LIBRARY) or any(real_path.startswith(folder) for folder in folders):
             return True
         try:
             self.bridge.permissions.require("read", real_path)
@@ -66,6 +67,7 @@ class Search:
         self.opened: list[tuple[str, bool]] = []
         self._include = include
         self._size = 0
+        self._found: dict[tuple[str, str], str] = {}
         self._real_paths = {RUNTIME: RUNTIME} | ({main: main} if main.startswith("<") else {})
         self._names = {self._real_path(main): main}  # a file keeps the path by which it was first found
         self.runtime = self._names.setdefault(RUNTIME, RUNTIME)
@@ -94,6 +96,16 @@ class Search:
 
     def find_module(self, importer: str, name: str) -> str:
         """The path of the file that `use name` means, or an empty string."""
+        # Most of a folder's files import the same few.
+        asked = importer.rpartition(os.sep)[0], name
+        if self._found.get(asked, importer) == importer:
+            found = self._look_for(importer, name)
+            if name.removesuffix(".flow").endswith(os.path.basename(importer).removesuffix(".flow")):
+                return found  # it may have passed over itself
+            self._found[asked] = found
+        return self._found[asked]
+
+    def _look_for(self, importer: str, name: str) -> str:
         if "\0" in name:
             return ""
         name = name if name.endswith(".flow") else name + ".flow"
