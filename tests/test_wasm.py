@@ -3,6 +3,7 @@
 import pytest
 from wasm_harness import CONSTANTS, ENUMS, IMPORTS, RUNTIME, SAVED, SHARED, STATIC_BASE, Machine, emit, run_natively
 
+from octoflow.compiler import Request
 from octoflow.engine import Trap, compile_module
 
 MAX, MIN = 2**63 - 1, -(2**63)
@@ -168,3 +169,22 @@ def test_many_objects_outlive_collections_in_a_loop():
         print(churn(argc()))
     """
     assert run_natively(source) == f"{100000 * sum(range(50))}\n"
+
+
+def test_a_giant_function_keeps_its_values_through_loops_that_park_them(octoflow):
+    count = 600
+    lines = ["fn giant(seeds: [int]) -> int", "let grown: [int] = []", "var total = 0"]
+    lines += [f"let v{n} = seeds[{n % 3}] + {n}" for n in range(count)]
+    lines += [f"for i in range(3)  push(grown, v{n} + i)  total += v{count - 1 - n}  end" for n in range(count)]
+    lines += ["for pass in range(1)"] * 190 + ["if total > 0  break  end", "total = 0"] + ["end"] * 190
+    lines += ["return total + sum(grown)", "end", "print(giant([5, 7, 11]))"]
+    values = sum([5, 7, 11][n % 3] + n for n in range(count))
+    assert octoflow("main.flow", source="\n".join(lines)) == (0, f"{6 * values + 3 * count}\n", "")
+
+
+def test_a_module_of_kernels_holds_nothing_for_host_code(compiler):
+    request = Request("<source>", text="kernel k(x: [int]) -> int  return x[thread_id()] + 1  end", aim="kernel")
+    module = compiler.compile(request).output
+    compile_module(module)
+    assert b"poll" not in module and b"fail_check" not in module
+    assert b"poll" in compiler.compile(Request("<source>", text="while true end")).output
