@@ -42,6 +42,7 @@ class Exchange:
             "request": self._fields,
             "find_module": self._search.find_module,
             "open_source": self._search.open_source,
+            "long_text": self._search.text_of,
             "read_floats": lambda spellings: list(map(float, spellings.split())),
             "lap": self._lap,
             "keep_address": self._keep_address,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_FILES = 4000  # the compiler has a table with an entry for each pair
 
+_LONG_TEXT = 1 << 20  # is sent apart, as a reply of its own
 _LIBRARY = os.path.join(STDLIB, "")
 _RAW = os.path.join(STDLIB, "runtime", "")
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
@@ -139,4 +140,5 @@ class Search:
         is_library = real_path.startswith(_LIBRARY)
         self.opened.append((path, is_library))
         stem = os.path.basename(path).removesuffix(".flow")
-        return {"text": text, "stem": stem, "library": is_library, "raw": real_path.startswith(_RAW)}
+        short_text = text if len(text) < _LONG_TEXT else None
+        return {"text": short_text, "stem": stem, "library": is_library, "raw": real_path.startswith(_RAW)}

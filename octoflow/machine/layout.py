@@ -24,6 +24,7 @@ STRING_BYTES = 16
 # The members of Request in stdlib/runtime/host.flow.
 WRITE, EXIT, SERVICE, REPLY, EXHAUSTED = range(5)
 HOST_FAILED = -(1 << 63)
+BARE_BYTES = 1 << 48
 
 _HUGE_PAGE = 2 << 20
 _PAGE_ENTRY = 16

@@ -193,6 +193,9 @@ class Machine:
             result = self.bridge.call(name, arguments)
         if self._is_interrupted():
             raise Trap("interrupted")
+        if type(result) is bytes and len(result) > room:
+            self._reply = result
+            return layout.BARE_BYTES + len(result)
         try:
             self._reply = marshal.dumps(result, _MARSHAL_VERSION)
         except ValueError:
