@@ -1,5 +1,11 @@
 """How a .flow program fails or ends. Every run imports this file, so it imports nothing."""
 
+# Exit statuses. The last two are how shells report the signals.
+FAILED = 1
+REFUSED = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
 
 class FlowFault(Exception):
     """A run-time error, which `try` may catch."""

@@ -5,15 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from bootstrap.errors import FlowExit, FlowFault, SourceError
+from bootstrap.errors import FAILED, INTERRUPTED, PIPE_CLOSED, REFUSED, FlowExit, FlowFault, SourceError
 from loader.commands import COMMANDS, TimedOut, complain
 from loader.options import Options, UsageError
 from octoflow.compiler import CompileError
-
-FAILED = 1
-REFUSED = 2
-INTERRUPTED = 130  # these two are how shells report the signals
-PIPE_CLOSED = 141
 
 
 def main() -> int:

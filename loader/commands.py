@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from bootstrap.errors import REFUSED
 from loader.options import HELP, Options, UsageError
 from octoflow import __version__, run
 from octoflow.compiler import CompileError, Compiler, Request
@@ -107,6 +108,20 @@ def _run(options: Options) -> int:
     return 0
 
 
+def _repl(options: Options) -> int:
+    from octoflow.machine import Machine
+    from octoflow.repl import Session, repl
+
+    bridge = Bridge(options.permissions, options.args)
+    with _Job(options) as job:
+        run.require_device(options.device)
+        machine = Machine(job.compiler.runtime(), bridge, _write, options.max_memory or 0, os.isatty(1))
+        try:
+            return repl(Session(machine, job.compiler, job.kernels, job.request(""), options.timeout), complain)
+        finally:
+            machine.close()
+
+
 def _check(options: Options) -> int:
     status = 0
     with _Job(options) as job:
@@ -115,7 +130,7 @@ def _check(options: Options) -> int:
                 job.compiler.compile(job.request(path, "check", "syntax" if options.syntax_only else "check"))
             except CompileError as error:
                 complain(str(error))
-                status = 2
+                status = REFUSED
     return status
 
 
@@ -163,6 +178,7 @@ def _devices(options: Options) -> int:
 
 COMMANDS: dict[str, Callable[[Options], int]] = {
     "run": _run,
+    "repl": _repl,
     "check": _check,
     "build": _build,
     "devices": _devices,

@@ -9,6 +9,7 @@ from octoflow.permissions import KINDS, Permissions
 
 HELP = """\
 usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
+       octoflow repl [options] [-- ARGS]            run entries from the terminal or a pipe, one by one
        octoflow check FILE... [--syntax-only]       report compile errors, in every function
        octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
        octoflow devices                             list the Vulkan devices
@@ -19,7 +20,7 @@ Running
   --explain                  say on stderr where each kernel ran, and why
   --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
   --max-memory SIZE          the most memory for the program's values
-  --timeout SECONDS          stop the program after this long
+  --timeout SECONDS          stop the program, or an entry of the REPL, after this long
 
 Permissions (a program has none unless they are given; repeat one to give several limits)
   --allow-read[=PATH]   --allow-write[=PATH]   --allow-net[=HOST]
@@ -105,8 +106,15 @@ _READERS: dict[str, Callable[[str], object]] = {
 _SWITCHES = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
 _SHORT = {"-o": "--output", "-I": "--include", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
-_ONLY_FOR = {"--syntax-only": "check", "--emit": "build", "--output": "build", "--timeout": "run", "--": "run"}
-_COMMANDS = ("run", "check", "build", "devices")
+_ONLY_FOR = {
+    "--syntax-only": ("check",),
+    "--emit": ("build",),
+    "--output": ("build",),
+    "--timeout": ("run", "repl"),
+    "--": ("run", "repl"),
+    "--bootstrap": ("run", "check", "build"),
+}
+_COMMANDS = ("run", "repl", "check", "build", "devices")
 
 
 class Options:
@@ -177,17 +185,17 @@ class Options:
             self.command = self.files.pop(0)
         elif first.isalpha() and not os.path.exists(first):
             raise UsageError(f"{first} is neither a command nor a file{_suggestion(first, _COMMANDS)}")
-        if self.command == "devices":
+        if self.command in ("devices", "repl"):
             if self.files:
-                raise UsageError("devices takes no file")
+                raise UsageError(f"{self.command} takes no file")
         elif not self.files:
             raise UsageError(f"there is no file to {self.command}")
         elif len(self.files) > 1 and self.command != "check":
             advice = "; put the program's arguments after --" if self.command == "run" else ""
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
-        for name, command in _ONLY_FOR.items():
-            if name in self._given and command != self.command:
-                raise UsageError(f"{name} goes only with {command}")
+        for name, commands in _ONLY_FOR.items():
+            if name in self._given and self.command not in commands:
+                raise UsageError(f"{name} goes only with {' or '.join(commands)}")
         if self.command == "build" and not self.emit:
             raise UsageError(f"build needs --emit, with one of {', '.join(_EMITTED)}")
         if self.emit in ("wasm", "spirv") and not self.output:

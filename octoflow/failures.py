@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Callable
 
 from bootstrap.errors import FlowFault, SourceError
 
@@ -12,20 +13,23 @@ _LONGEST_CYCLE = 8  # of calls that repeat
 _MOST_CALLERS = 24
 
 
-def describe_fault(fault: FlowFault) -> str:
+def describe_fault(fault: FlowFault, line_of: Callable[[str, int], str] | None = None) -> str:
+    """`line_of` finds a line of source by its path and number, where that is not in a file."""
     if not fault.stack:
         return f"octoflow: error[runtime]: {fault.message}"
-    return "\n".join([*_diagnostic(fault.stack[0], "runtime", fault.message), *_callers(fault.stack[1:])])
+    text = (line_of or source_line)(*fault.stack[0][:2])
+    return "\n".join([*_diagnostic(fault.stack[0], text, "runtime", fault.message), *_callers(fault.stack[1:])])
 
 
 def describe_refusal(error: SourceError) -> str:
-    return "\n".join(_diagnostic((error.path, error.line, error.column), "stage0", error.message))
+    text = source_line(error.path, error.line)
+    return "\n".join(_diagnostic((error.path, error.line, error.column), text, "stage0", error.message))
 
 
-def _diagnostic(place: Place, code: str, message: str) -> list[str]:
+def _diagnostic(place: Place, text: str, code: str, message: str) -> list[str]:
     path, line, column = place
     heading = f"{path}:{line}:{column}: error[{code}]: {message}"
-    if not (text := _source_line(path, line)):
+    if not text:
         return [heading]
     before, after = text[: column - 1], text[column - 1 :]
     before = _printable(before if len(before) <= 2 * _CONTEXT else f"...{before[-_CONTEXT:]}")
@@ -34,7 +38,7 @@ def _diagnostic(place: Place, code: str, message: str) -> list[str]:
     return [heading, f"{margin} |", f"{line} | {before}{after}", f"{margin} | {' ' * _width(before)}^"]
 
 
-def _source_line(path: str, line: int) -> str:
+def source_line(path: str, line: int) -> str:
     if not os.path.isfile(path):  # a pipe cannot be read twice
         return ""
     try:
