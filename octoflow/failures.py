@@ -18,7 +18,7 @@ def describe_fault(fault: FlowFault, line_of: Callable[[str, int], str] | None =
     if not fault.stack:
         return f"octoflow: error[runtime]: {fault.message}"
     text = (line_of or source_line)(*fault.stack[0][:2])
-    return "\n".join([*_diagnostic(fault.stack[0], text, "runtime", fault.message), *_callers(fault.stack[1:])])
+    return "\n".join([*_diagnostic(fault.stack[0], text, "runtime", fault.message), *describe_callers(fault.stack[1:])])
 
 
 def describe_refusal(error: SourceError) -> str:
@@ -57,7 +57,7 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
-def _callers(stack: list[Place]) -> list[str]:
+def describe_callers(stack: list[Place]) -> list[str]:
     """A line for each call, but only one round of a recursion, and only the two ends of what is still too long."""
     lines, at = [], 0
     while at < len(stack):

@@ -31,7 +31,7 @@ class Exchange:
         self.phases: dict[str, float] = {}
         self._search = Search(request.path, request.include, request.pinned, reach)
         self._answers: dict[str, Any] = {}
-        self._addresses = dict(request.addresses)
+        self._addresses: dict[tuple[str, str], int] = {}
         self.library: list[File] = []
         self._known: list[File] = []  # the files that come before those opened for this request
         self._on_lap = on_lap
@@ -46,6 +46,7 @@ class Exchange:
             "read_floats": lambda spellings: list(map(float, spellings.split())),
             "lap": self._lap,
             "keep_address": self._keep_address,
+            "held_type": lambda address: request.held_types.get(address, 0),
             "keep_library": self._keep_library,
             "answer": self._answers.update,
         }
@@ -72,10 +73,10 @@ class Exchange:
             "key": request.key,
         }
 
-    def _keep_address(self, module: int, declaration: str, address: int) -> int:
-        index = module - 1 - len(self._known)
-        path = self._known[module - 1][0] if index < 0 else self._search.opened[index][0]
-        return self._addresses.setdefault(f"{path}: {declaration}", address)
+    def _keep_address(self, module: int, spelling: str, address: int) -> int:
+        """Module 0 is the main file, whose name may change."""
+        key = (self._search.opened[module - 1 - len(self._known)][0] if module else ""), spelling
+        return self._addresses.setdefault(key, self.request.addresses.get(key, address))
 
     def _opened(self, starts: list[int]) -> list[File]:
         return [(*file, start) for file, start in zip(self._search.opened, starts, strict=True)]

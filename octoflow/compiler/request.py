@@ -42,7 +42,8 @@ class Request:
     `emit` names the last pass to run; "tokens", "syntax" and "ast" look at that one file alone. `kernel`,
     `argument_types` and `missing` are as in a Goal, and a `kernel` of 0 is the file's last. `pinned` holds files to
     use in place of those on disk, with None for one that is absent. `resume_at` is as in a Goal, and `addresses` says
-    where a session's earlier units have put its declarations; the `request` of the unit that is made has its own too.
+    where a session's earlier units have put its declarations; the `request` of the unit that is made has those of its
+    own text. `held_types` gives a late kernel the types of a session's globals, by address.
 
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, nothing of it goes to the disk cache, and its
     passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
@@ -65,7 +66,8 @@ class Request:
         carried: str = "",
         pinned: dict[str, bytes | None] | None = None,
         resume_at: int = -1,
-        addresses: dict[str, int] | None = None,
+        addresses: dict[tuple[str, str], int] | None = None,
+        held_types: dict[int, int] | None = None,
         lasting: bool = True,
         key: int = 0,
     ) -> None:
@@ -85,6 +87,7 @@ class Request:
         self.pinned = dict(pinned or {})
         self.resume_at = resume_at
         self.addresses = dict(addresses or {})
+        self.held_types = dict(held_types or {})
         self.lasting = lasting
         self.key = key
         if text is not None:

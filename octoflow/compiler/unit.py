@@ -78,6 +78,10 @@ class Unit:
         number = self.number + 1 if (self.number + 1) % GUEST_UNITS else self.number + 2
         return Placement(number, static_base, 0, self.table_base + self.slots)
 
+    def paths(self) -> list[str]:
+        """The runtime's files, the main file, and then the others."""
+        return [path for path, _, _ in self._files]
+
     def _file_at(self, site: int) -> tuple[str, bool, bytes, int]:
         path, is_library, start = next((file for file in reversed(self._files) if file[2] <= site), self._files[0])
         if path not in self._texts:

@@ -94,6 +94,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # result, then parameters
     "wasmtime_store_limiter": (None, _P, c_int64, c_int64, c_int64, c_int64, c_int64),
     "wasmtime_store_new": (_P, _P, _P, _P),
     "wasmtime_table_get": (c_bool, _P, _P, c_uint64, _P),
+    "wasmtime_table_grow": (_P, _P, _P, c_uint64, _P, _P),
     "wasmtime_table_new": (_P, _P, _P, _P, _P),
     "wasmtime_table_set": (_P, _P, _P, c_uint64, _P),
     "wasmtime_trap_code": (c_bool, _P, _P),

@@ -116,6 +116,7 @@ class Linker:
         self._names = capi.Owned(lib.wasmtime_linker_new(ENGINE), lib.wasmtime_linker_delete)
         self._has_runtime = False
         self._table = _function_table(store)
+        self._slots = TABLE_SLOTS
         provided = {b"memory": _shared_memory(memory), b"table": self._table, b"call": _host_function(store)}
         for name, item in provided.items():
             capi.check(lib.wasmtime_linker_define(self._names, store.context, b"host", 4, name, len(name), byref(item)))
@@ -136,6 +137,14 @@ class Linker:
             capi.check(lib.wasmtime_linker_define_instance(self._names, store.context, b"runtime", 7, instance))
             self._has_runtime = True
         return Instance(self, instance)
+
+    def reserve(self, slots: int) -> None:
+        """Make the table at least this long."""
+        if slots > self._slots:
+            more, nothing = max(slots - self._slots, self._slots >> 2), byref(capi.Tagged(capi.VALUE_FUNCREF))
+            context = self._open_store().context
+            capi.check(lib.wasmtime_table_grow(context, self._table.of, more, nothing, byref(c_uint64())))
+            self._slots += more
 
     def slot(self, index: int) -> object:
         """What a slot of the table holds, for this linker's `set_slot`."""

@@ -22,12 +22,11 @@ if TYPE_CHECKING:
 
 
 class Code:
-    """A machine's second unit is its program. Compile errors come out as errors that the program can catch."""
+    """Compile errors come out as errors that the program can catch."""
 
     def __init__(self, machine: Machine, compiler: Compiler | None) -> None:
         self._machine = machine
         self._compiler = compiler or Compiler("cpu")
-        self._program = machine.units[1]
         self._words = Words(machine.memory)
         self._held: dict[int, Source] = {}  # by the address of the program's string
         self._guest: Guest | None = None
@@ -62,11 +61,12 @@ class Code:
         request = Request(os.path.join(STDLIB, "compiler", "probe.flow"), aim="kernel", emit="spirv")
         return self._compiler.on_cpu().compile(request).spirv[-1][2]
 
-    def specialise(self, node: int, missing: int, types: list[int]) -> int:
-        """Compile a kernel of the program for these argument types, and give its descriptor."""
-        free = self._machine.units[-1].following()
-        placement = Placement(free.number, self._program.static_base, free.static_base, free.table_base)
-        request = self._program.request.changed(aim="kernel", kernel=node, argument_types=types, missing=missing)
+    def specialise(self, kernel: int, missing: int, types: list[int]) -> int:
+        """Compile a kernel for these argument types, and give its descriptor. `kernel` is a unit above a node."""
+        program, free = self._unit_of(kernel), self._machine.units[-1].following()
+        placement = Placement(free.number, program.static_base, free.static_base, free.table_base)
+        request = program.request.changed(aim="kernel", kernel=kernel & 0xFFFFFFFF, argument_types=types)
+        request = request.changed(missing=missing, held_types=self._machine.held_types(program))
         try:
             unit = self._compiler.unit(request.changed(placement=placement))
         except CompileError as error:

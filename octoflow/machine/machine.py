@@ -54,6 +54,7 @@ class Machine:
             layout.REPLY: self._deliver_reply,
             layout.EXHAUSTED: _exhausted,
         }
+        self.interruptible: set[str] = set()  # services that a signal can end, since the main thread calls them
         self.after_run: list[Callable[[], object]] = []
         self.on_close: list[Callable[[], object]] = []
         self._words = self.memory.view.cast("q")
@@ -83,6 +84,7 @@ class Machine:
         if unit.static_stop > layout.GUEST_START:
             raise FlowFault("out of memory for static data")
         module = unit.module()
+        self._linker.reserve(unit.table_base + unit.slots)
         instance = self._instances[unit] = self._linker.instantiate(module)
         instance.function("load")()
         self.units.append(unit)
@@ -100,15 +102,20 @@ class Machine:
         """One for the running program's own thread, whose requests are answered as the program's are."""
         return Sibling(self, self._answer)
 
+    def held_types(self, unit: Unit) -> dict[int, int]:
+        """For a unit of a session: the type of each global's present value, by address."""
+        globals_ = (address for (_, spelling), address in unit.request.addresses.items() if spelling.startswith("let "))
+        held_type = self._instances[self.units[0]].function("held_type")
+        return {address: held_type(layout.STACK_START, address) for address in globals_}
+
     def spare_memory(self) -> int:
         """The bytes by which the heap may still grow, and at least one."""
         return max(self._words[layout.HEAP_STOP >> 3] - self._words[layout.HEAP_TOP >> 3], 1)
 
     def _register_globals(self, unit: Unit) -> None:
         # A kernel that is compiled late names its program's globals, which lie outside its own static data.
-        has_own = unit.static_base <= unit.globals_start < unit.globals_stop
-        if has_own and not self._add_roots(layout.STACK_START, unit.globals_start, unit.globals_stop):
-            raise FlowFault("too many programs are linked into one memory")
+        if unit.static_base <= unit.globals_start < unit.globals_stop:
+            self._add_roots(layout.STACK_START, unit.globals_start, unit.globals_stop)
 
     def run(self, unit: Unit, timeout: float | None = None, is_shallow: bool = False) -> None:
         """Run a loaded unit's top level. Raises FlowFault, FlowExit, Interrupted, or whatever a signal raises.
@@ -184,13 +191,12 @@ class Machine:
         name, arguments = marshal.loads(self._bytes_at(address, size))
         if name in _FLUSHING_SERVICES:
             self.flush()
+        service = self.services.get(name) or (lambda *_: self.bridge.call(name, arguments))
         result: Any
-        if name in self.services:
-            result = self.services[name](*arguments)
-        elif self._runner and _may_backtrack(name, arguments):
-            result = self._runner.delegate(lambda: self.bridge.call(name, arguments))
+        if self._runner and (name in self.interruptible or _may_backtrack(name, arguments)):
+            result = self._runner.delegate(lambda: service(*arguments))
         else:
-            result = self.bridge.call(name, arguments)
+            result = service(*arguments)
         if self._is_interrupted():
             raise Trap("interrupted")
         if type(result) is bytes and len(result) > room:

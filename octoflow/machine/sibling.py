@@ -37,7 +37,9 @@ class Sibling:
         if len(self._guests) == _MOST_GUESTS and guest is not None and guest not in self._guests:
             self.close()
             self._start()
-        self._instances += map(self._linker.instantiate, self._machine.modules[len(self._instances) :])
+        if modules := self._machine.modules[len(self._instances) :]:
+            self._linker.reserve(self._machine.units[-1].following().table_base)
+            self._instances += map(self._linker.instantiate, modules)
         if guest is not None and guest is not self._guest:
             if guest in self._guests:
                 self._linker.set_slot(GUEST_SLOT, self._guests[guest])

@@ -54,7 +54,7 @@ class Script:
         if line == self._first_lines[-1] - 1:
             return self._entries[-1], 1, 1
         index = max(bisect_right(self._first_lines, line) - 1, 0)
-        return self._entries[index], line - self._first_lines[index] + 1, column
+        return self._entries[index], max(line - self._first_lines[index] + 1, 1), column
 
 
 class Declarations:

@@ -12,6 +12,7 @@ from octoflow.compiler.request import GUEST_UNITS
 from octoflow.compiler.sources import checked_source
 from octoflow.kernels import KernelOptions, attach
 from octoflow.machine import Machine
+from octoflow.machine.layout import GUEST_SLOT
 from octoflow.repl.script import Declarations, Entry, Script
 from octoflow.repl.syntax import Form, Outline, Parser
 
@@ -42,7 +43,7 @@ class Session:
         self._timeout = timeout
         self._scripts: dict[str, Script] = {}  # by path
         self._entries: dict[str, Entry] = {}  # by name
-        self._addresses: dict[str, int] = {}
+        self._addresses: dict[tuple[str, str], int] = {}
         self._modules: dict[str, bytes | None] = {}  # as they were when first used
         machine.interruptible |= _WAITING_SERVICES
         attach(machine, kernels, compiler)
@@ -90,6 +91,7 @@ class Session:
         self._scripts[path] = script
         last = self.machine.units[-1]
         placement = last.following()
+        placement.table_base = max(placement.table_base, GUEST_SLOT + 1)
         if last.number and not last.slots:
             # A stack frame has only the low bits of a unit's number, and that unit's code can never run again.
             placement.number = last.number + GUEST_UNITS
@@ -110,6 +112,8 @@ class Session:
         if isinstance(error, FlowFault):
             fault = FlowFault(error.message, [self._place(*place) for place in error.stack])
             report = failures.describe_fault(fault, self._line_of)
+            if _EXCERPT.match(error.message):  # a kernel that was compiled at its launch
+                report = "\n".join([error.message, *failures.describe_callers(fault.stack)])
         else:
             report = str(error)
         return _EXCERPT.sub(self._moved_excerpt, report)
