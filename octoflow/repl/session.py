@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
 
 from bootstrap.errors import FlowFault
 from octoflow import failures
