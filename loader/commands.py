@@ -74,17 +74,29 @@ class _Job:
             _save(self.options.stats, f"{json.dumps(run.statistics(self.compiler, self.kernels), indent=2)}\n".encode())
 
 
-def _set_timeout(seconds: float) -> None:
-    """Raise TimedOut in the main thread after this long; 0 cancels that."""
-    import signal
+class _TimeLimit:
+    """Raises TimedOut in the main thread if what it encloses takes longer, unless `seconds` is None."""
 
-    def expire(*_signal: object) -> None:
-        raise TimedOut(f"timed out after {seconds:g} s (--timeout)")
+    def __init__(self, seconds: float | None) -> None:
+        if seconds and sys.platform == "win32":
+            raise UsageError("--timeout is not supported on Windows")
+        self._seconds = seconds
 
-    if sys.platform == "win32":
-        raise UsageError("--timeout is not supported on Windows")
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    def __enter__(self) -> None:
+        self._set_alarm(self._seconds or 0)
+
+    def __exit__(self, *_exception: object) -> None:
+        self._set_alarm(0)
+
+    def _set_alarm(self, seconds: float) -> None:
+        if self._seconds and sys.platform != "win32":
+            import signal
+
+            signal.signal(signal.SIGALRM, self._expire)
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    def _expire(self, *_signal: object) -> None:
+        raise TimedOut(f"timed out after {self._seconds:g} s (--timeout)")
 
 
 def _run(options: Options) -> int:
@@ -95,16 +107,11 @@ def _run(options: Options) -> int:
             bypass_cache = options.time_passes or options.verify
             unit = job.compiler.compile(request).unit if bypass_cache else job.compiler.unit(request)
         run.require_device(options.device)
-        try:
-            if options.timeout:
-                _set_timeout(options.timeout)
+        with _TimeLimit(options.timeout):
             if unit:
                 run.run_unit(job.compiler, unit, bridge, _write, job.kernels, options.max_memory)
             else:
                 run.interpret(job.compiler, request.path, options.include, bridge, _write)
-        finally:
-            if options.timeout:
-                _set_timeout(0)
     return 0
 
 
@@ -117,7 +124,8 @@ def _repl(options: Options) -> int:
         run.require_device(options.device)
         machine = Machine(job.compiler.runtime(), bridge, _write, options.max_memory or 0, os.isatty(1))
         try:
-            return repl(Session(machine, job.compiler, job.kernels, job.request(""), options.timeout), complain)
+            session = Session(machine, job.compiler, job.kernels, job.request(""), _TimeLimit(options.timeout))
+            return repl(session, complain)
         finally:
             machine.close()
 

@@ -6,7 +6,9 @@ import os
 import re
 
 from bootstrap.lexer import RESERVED
-from octoflow.compiler.sources import read_source
+from octoflow.compiler import CompileError
+from octoflow.compiler.search import Search
+from octoflow.compiler.sources import probe
 from octoflow.repl.session import Session
 from octoflow.repl.syntax import Outline
 
@@ -30,7 +32,10 @@ class Vocabulary:
 
     def _outline(self, path: str) -> Outline:
         if path not in self._outlines:
-            self._outlines[path] = self._session.parser.outline(read_source(path).decode())
+            try:
+                self._outlines[path] = self._session.parser.outline((probe(path) or b"").decode())
+            except CompileError:  # the file has changed since it was used
+                return Outline()
         return self._outlines[path]
 
     def _names(self) -> set[str]:
@@ -43,8 +48,13 @@ class Vocabulary:
         return names
 
     def _modules(self) -> dict[str, Outline]:
-        paths = filter(os.path.isfile, self._session.module_paths)
-        return {os.path.basename(path).removesuffix(".flow"): self._outline(path) for path in paths}
+        """By stem: those that the session uses, and those that they use."""
+        search, paths = Search("", self._session.include, {}), [""]
+        for importer in paths:
+            names = self._outline(importer).uses if importer else self._session.declarations.imports()
+            found = {search.find_module(importer, name.strip('"')) for name in names}
+            paths += sorted(found.difference(paths))
+        return {os.path.basename(path).removesuffix(".flow"): self._outline(path) for path in paths[1:]}
 
     def _members(self, owner: str) -> list[str]:
         modules = self._modules()

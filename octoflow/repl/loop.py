@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bootstrap.errors import FAILED, INTERRUPTED, REFUSED, FlowFault
 from octoflow.compiler import CompileError
-from octoflow.machine import Interrupted
+from octoflow.engine import EngineError
 from octoflow.repl.input import Lines, next_entry
 from octoflow.repl.session import Session
 from octoflow.vulkan import VulkanError
@@ -50,10 +50,10 @@ def _attempt(session: Session, entry: str, report: Report) -> int:
     except (CompileError, FlowFault) as error:
         report(session.describe(error))
         return REFUSED if isinstance(error, CompileError) else FAILED
-    except (Interrupted, VulkanError) as error:
+    except (EngineError, VulkanError) as error:
         report(f"octoflow: error: {error}")
         return FAILED
-    except KeyboardInterrupt:
-        report("octoflow: interrupted")
-        return INTERRUPTED
+    except KeyboardInterrupt as stop:  # which has a message if it comes from a limit
+        report(f"octoflow: error: {stop}" if stop.args else "octoflow: interrupted")
+        return FAILED if stop.args else INTERRUPTED
     return 0

@@ -75,6 +75,9 @@ class Declarations:
     def names(self) -> set[str]:
         return {name for kind, name in self._latest if kind != "use"}
 
+    def imports(self) -> list[str]:
+        return list(self._importers)
+
     def enums(self) -> dict[str, list[str]]:
         declared = ((name, entry.outline.enums) for (kind, name), entry in self._latest.items() if kind == "callable")
         return {name: enums[name] for name, enums in declared if name in enums}

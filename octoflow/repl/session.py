@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager, nullcontext
 
 from bootstrap.errors import FlowFault
 from octoflow import failures
 from octoflow.compiler import CompileError, Compiler, Request, Unit
-from octoflow.compiler.request import GUEST_UNITS
 from octoflow.compiler.sources import checked_source
 from octoflow.kernels import KernelOptions, attach
 from octoflow.machine import Machine
@@ -22,7 +22,7 @@ _WAITING_SERVICES = {"read_line", "sleep", "execute", "http_request", "read_file
 
 
 class Session:
-    """`template` gives the options of every compilation. `timeout` is for each entry."""
+    """`template` gives the options of every compilation. Each entry runs within `limit`, such as one on its time."""
 
     def __init__(
         self,
@@ -30,16 +30,16 @@ class Session:
         compiler: Compiler,
         kernels: KernelOptions,
         template: Request,
-        timeout: float | None = None,
+        limit: AbstractContextManager[object] | None = None,
     ) -> None:
         self.machine = machine
         self.parser = Parser(compiler.on_cpu())
         self.declarations = Declarations()
         self.next_number = 1
-        self.module_paths: set[str] = set()
+        self.include = template.include
         self._compiler = compiler
         self._template = template
-        self._timeout = timeout
+        self._limit = limit or nullcontext()
         self._scripts: dict[str, Script] = {}  # by path
         self._entries: dict[str, Entry] = {}  # by name
         self._addresses: dict[tuple[str, str], int] = {}
@@ -59,7 +59,8 @@ class Session:
             frame = ("let _ =", "")
         unit = self._load(entry, frame)
         self.declarations.add(entry)
-        self.machine.run(unit, self._timeout)
+        with self._limit:
+            self.machine.run(unit)
 
     def fields_of(self, expression: str) -> list[str]:
         """The fields of a record, or the keys of a map. Nothing, if the expression fails."""
@@ -82,18 +83,13 @@ class Session:
         self.machine.load(unit)
         self._addresses |= unit.request.addresses
         self._modules |= {path: text for path, text in unit.request.pinned.items() if text and path != unit.main_path}
-        self.module_paths.update(unit.paths()[len(self.machine.units[0].paths()) + 1 :])
         return unit
 
     def _compile(self, script: Script) -> Unit:
         path = f"<script {len(self._scripts)}>"
         self._scripts[path] = script
-        last = self.machine.units[-1]
-        placement = last.following()
+        placement = self.machine.units[-1].following()
         placement.table_base = max(placement.table_base, GUEST_SLOT + 1)
-        if last.number and not last.slots:
-            # A stack frame has only the low bits of a unit's number, and that unit's code can never run again.
-            placement.number = last.number + GUEST_UNITS
         request = self._template.changed(
             path=path,
             pinned=self._modules | {path: checked_source(path, script.text.encode())},
