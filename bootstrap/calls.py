@@ -1,6 +1,6 @@
 """Resolves and translates calls."""
 
-from bootstrap.code import Code, array_of, as_argument, box
+from bootstrap.code import Code, array_of, as_argument, box, convert
 from bootstrap.code import call as call_code
 from bootstrap.intrinsics import INTRINSICS, cast, primitive_call
 from bootstrap.modules import Definition
@@ -23,12 +23,8 @@ def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code
     builtin = _call_builtin(scope, node, positional, named)
     if builtin and (variable is None or variable.type not in (ANY, FUNCTION) or named):
         return builtin
-    if variable is None:
-        counts = " or ".join(map(str, _builtin_counts(scope, node.text)))
-        problem = f"{node.text} takes {counts} arguments, not {len(positional) + len(named)}"
-        raise scope.module.error(node, problem if counts else f"unknown function {node.text}")
-    if named:
-        raise scope.module.error(named[0][0], "a function value takes no named arguments")
+    if variable is None or named:
+        raise scope.module.error(node, f"there is no function {node.text} for these arguments")
     indirect = call_code(f"access.entry({box(variable)}, {len(positional)})", *map(box, positional), result=ANY)
     return Code(f"({indirect.text} if type({peek}) is Function else {box(builtin)})", ANY) if builtin else indirect
 
@@ -44,9 +40,7 @@ def _variable(scope: Scope, node: Node) -> tuple[Code | None, str]:
 
 def _call_builtin(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code | None:
     key = (node.text, len(positional) + len(named))
-    if key in INTRINSICS or key in PRIMITIVES:
-        if named:
-            raise scope.module.error(named[0][0], f"{node.text} takes no named arguments")
+    if not named and (key in INTRINSICS or key in PRIMITIVES):
         inline = INTRINSICS[key](scope, node, *positional) if key in INTRINSICS else None
         return inline or primitive_call(node.text, *positional)
     definition = _portable_builtin(scope, *key)
@@ -72,16 +66,13 @@ def _builtin_counts(scope: Scope, name: str) -> list[int]:
 def function_value(scope: Scope, node: Node, qualifier: Node | None) -> Code:
     """A named function as a value: a lambda that calls it, for each argument count."""
     definition = scope.module.find("function", node, qualifier)
-    if definition is None:
-        counts = _builtin_counts(scope, node.text)
-    elif definition.node.kind == "enum":
-        counts = [1]
-    else:
+    counts = [] if definition else _builtin_counts(scope, node.text)
+    if definition and definition.node.kind in ("fn", "foreign"):
         parameters = definition.parameters
         required = max((at + 1 for at, parameter in enumerate(parameters) if not parameter.children), default=0)
         counts = list(range(required, len(parameters) + 1))
-    if not counts:
-        raise scope.module.error(node, f"unknown name {node.text}")
+    elif len(counts) != 1:
+        raise scope.module.error(node, f"there is no value named {node.text}")
     entries = []
     for count in counts:
         names = [f"a{position}" for position in range(count)]
@@ -96,26 +87,17 @@ def _bind(scope: Scope, node: Node, callee: Definition, positional: list[Code], 
     names = [parameter.text for parameter in parameters]
     if "variadic" in callee.attributes:
         positional = [*positional[: len(names) - 1], array_of(positional[len(names) - 1 :], ANY)]
-    if len(positional) > len(names):
-        raise scope.module.error(node, f"{node.text} takes {len(names)} arguments, not {len(positional)}")
-    bound = dict(zip(names, positional, strict=False))
-    for name, value in named:
-        if name.text in bound:
-            raise scope.module.error(name, f"the argument {name.text} is given twice")
-        if name.text not in names and not (callee.node.kind == "kernel" and name.text in _LAUNCH_OPTIONS):
-            raise scope.module.error(name, f"{node.text} has no parameter {name.text}")
-        bound[name.text] = value
-    for parameter in parameters:
-        if parameter.text not in bound and not parameter.children:
-            raise scope.module.error(node, f"{node.text} takes {len(names)} arguments, but {parameter.text} is missing")
+    bound = dict(zip(names, positional, strict=False)) | {name.text: value for name, value in named}
+    allowed = {*names, *(_LAUNCH_OPTIONS if callee.node.kind == "kernel" else ())}
+    required = {parameter.text for parameter in parameters if not parameter.children}
+    if len(bound) < len(positional) + len(named) or not required <= bound.keys() <= allowed:
+        raise scope.module.error(node, f"there is no function {node.text} for these arguments")
     return bound
 
 
 def _call_definition(scope: Scope, node: Node, callee: Definition, positional: list[Code], named: Named) -> Code:
     program, kind = scope.program, callee.node.kind
-    if kind == "enum":
-        if named or len(positional) != 1:
-            raise scope.module.error(node, f"{node.text} takes one argument")
+    if kind == "enum" and len(positional) == 1:
         return cast(positional[0], program.loader.defined_type(callee))
     bound = _bind(scope, node, callee, positional, named)
     if kind == "foreign":
@@ -130,9 +112,9 @@ def _call_definition(scope: Scope, node: Node, callee: Definition, positional: l
         elif "builtin" in callee.attributes:
             bound[name] = as_argument(value, types[name])
         else:
-            bound[name] = scope.converted(node, value, types[name])
+            bound[name] = convert(value, types[name])
     if kind == "kernel":
-        return _launch(scope, node, callee, bound, types)
+        return _launch(scope, callee, bound, types)
     by_position = len(bound) - len(named)
     arguments = [v.text if at < by_position else f"v_{name}={v.text}" for at, (name, v) in enumerate(bound.items())]
     if kind == "struct":
@@ -155,11 +137,7 @@ def _specialises(scope: Scope, callee: Definition, name: str, declared: Type, gi
     return given is not NONE and not any(p.annotation for p in callee.parameters if p.text == name)
 
 
-def _launch(scope: Scope, node: Node, kernel: Definition, bound: dict[str, Code], types: dict[str, Type]) -> Code:
-    if scope.in_kernel:
-        raise scope.module.error(node, "a kernel cannot call a kernel")
-    if all(type not in (ANY, ARRAY) for type in types.values()):
-        scope.program.instance(kernel, tuple(types.values()), in_kernel=True)  # so that its errors are found early
+def _launch(scope: Scope, kernel: Definition, bound: dict[str, Code], types: dict[str, Type]) -> Code:
     scope.program.namespace[kernel.symbol] = kernel
     arguments = [f"v_{name}={v.text}" if name in types else f"{name}={box(v)}" for name, v in bound.items()]
     element = scope.program.loader.annotated_type(kernel.module, kernel.node.annotation)

@@ -34,8 +34,6 @@ def _number(scope: Scope, node: Node) -> Code:
         digits = node.text.lower()
         value = int(digits, 16) if "x" in digits else int(digits.lstrip("0")[:30] or "0")  # 30 digits are too many
         type = INT if value <= INT.high else U64
-        if value > U64.high:
-            raise scope.module.error(node, "this integer is out of range")
     code = constant(value, type)
     code.literal = value
     return code
@@ -85,23 +83,11 @@ def _field(scope: Scope, node: Node) -> Code:
         return _member(scope, definition, node)
     if names_module(scope, base):
         return _name(scope, node, base)
-    return operators.get_field(field_owner(scope, node), node.text)
-
-
-def field_owner(scope: Scope, field: Node) -> Code:
-    owner = expression(scope, field.children[0])
-    if owner.type not in (ANY, MAP) and field.text not in owner.type.fields:
-        scope.complain(field, f"{owner.type.name} has no field {field.text}")
-    return owner
+    return operators.get_field(expression(scope, base), node.text)
 
 
 def index_parts(scope: Scope, index: Node) -> tuple[Code, Code]:
     base, *indices = [expression(scope, child) for child in index.children]
-    if base.type.is_array or base.type is STRING:
-        for position in indices:
-            scope.check(index, position, FLOAT)
-    elif base.type not in (ANY, MAP):
-        scope.complain(index, f"cannot index {base.type.name}")
     return operators.flatten_indices(base, indices)
 
 
@@ -122,14 +108,8 @@ def _binary(scope: Scope, node: Node) -> Code:
             first, later = once(value)
             steps.append(first)
             value = value.named(later)
-        value = _marked(scope, binary(scope, link, link.text, value, expression(scope, link.children[1])), link)
+        value = _marked(scope, operators.binary(link.text, value, expression(scope, link.children[1])), link)
     return value.named(f"({', '.join(steps)}, {value.text})[-1]") if steps else value
-
-
-def binary(scope: Scope, node: Node, symbol: str, left: Code, right: Code) -> Code:
-    if not operators.applies(symbol, left.type, right.type):
-        scope.complain(node, f"cannot apply {symbol} to {left.type.name} and {right.type.name}")
-    return operators.binary(symbol, left, right)
 
 
 def _conditional(scope: Scope, node: Node) -> Code:
@@ -175,7 +155,7 @@ def _hole(scope: Scope, node: Node) -> Code:
 
 def _lambda(scope: Scope, node: Node) -> Code:
     *parameters, body = node.children
-    names = parameter_names(scope, parameters)
+    names = [parameter.text for parameter in parameters]
     outer = scope.variables, scope.promotes
     own = {name: Variable(Code(f"v_{name}", ANY), None, None, scope.blocks) for name in names}
     scope.variables, scope.promotes = scope.variables | own, False
@@ -187,14 +167,6 @@ def _lambda(scope: Scope, node: Node) -> Code:
     captured = [name for name, variable in scope.variables.items() if variable in mentioned]
     header = ", ".join([f"v_{name}" for name in names] + [f"v_{name}=v_{name}" for name in captured])
     return Code(f"{EFFECT}Function({{{len(names)}: lambda {header}: {result}}})", FUNCTION)
-
-
-def parameter_names(scope: Scope, parameters: list[Node]) -> list[str]:
-    names = [parameter.text for parameter in parameters]
-    for position, parameter in enumerate(parameters):
-        if parameter.text in names[:position]:
-            raise scope.module.error(parameter, f"there are two parameters named {parameter.text}")
-    return names
 
 
 def _call(scope: Scope, node: Node) -> Code:

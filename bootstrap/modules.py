@@ -11,7 +11,6 @@ from bootstrap.parser import parse
 from bootstrap.syntax import Node, statements_in
 from bootstrap.types import ANY, NAMED_TYPES, Type, enum_type, record_type
 
-MAX_MEMBERS = 256
 MAX_SOURCE_BYTES = 16 << 20
 
 
@@ -112,8 +111,7 @@ class Module:
         else:
             found = self._found[key] = self._nearest(self.levels, key)
         if len(found) > 1:
-            places = " and ".join("{}:{}".format(*each.module.source.locate(each.node.start)) for each in found)
-            raise self.error(node, f"{node.text} is ambiguous: it is defined at {places}")
+            raise self.error(node, f"{node.text} is ambiguous")
         return found[0] if found else None
 
     def error(self, node: Node, message: str) -> SourceError:
@@ -188,10 +186,6 @@ class Loader:
             return definition.type
         node, module = definition.node, definition.module
         names = [child.text for child in node.children]
-        if len(set(names)) < len(names):
-            raise module.error(node, f"{node.text} lists a name twice")
-        if node.kind == "enum" and len(names) > MAX_MEMBERS:
-            raise module.error(node, f"an enum has at most {MAX_MEMBERS} members")
         make = enum_type if node.kind == "enum" else record_type
         result = definition.type = self.namespace[definition.symbol] = make(node.text, definition.symbol, names)
         for field in definition.parameters:  # only now, since a field may mention its own struct

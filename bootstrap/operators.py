@@ -32,15 +32,6 @@ def common_type(left: Code, right: Code) -> Type:
     )
 
 
-def applies(symbol: str, left: Type, right: Type) -> bool:
-    """Whether an operator can succeed on values of these types."""
-    if (left.is_number and right.is_number) or symbol in ("&&", "||", "==", "!=") or ANY in (left, right):
-        return True
-    if symbol == "+":
-        return all(side is STRING or side.is_number for side in (left, right))
-    return symbol in _COMPARISONS and left is right and left.kind in ("string", "enum")
-
-
 def binary(symbol: str, left: Code, right: Code) -> Code:
     """`symbol` is an operator, or one of div, min and max."""
     if symbol in ("&&", "||"):
@@ -49,7 +40,7 @@ def binary(symbol: str, left: Code, right: Code) -> Code:
         if result := _on_numbers(symbol, left, right):
             return result
     elif symbol in _COMPARISONS:
-        ordered = left.type is right.type and applies("<", left.type, right.type) and left.type is not ANY
+        ordered = left.type is right.type and left.type.kind in ("string", "enum")
         has_native_equality = {left.type, right.type} & {STRING, NONE} and symbol in ("==", "!=")
         if ordered or has_native_equality:
             return Code(f"({left.text} {symbol} {right.text})", BOOL)

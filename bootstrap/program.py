@@ -108,8 +108,6 @@ class Program:
         return symbol
 
     def _define(self, scope: Scope) -> None:
-        if scope.complaint:
-            raise scope.complaint
         exec(self.faults.compile(scope.unit), self.namespace)
 
     # Global variables
@@ -147,8 +145,6 @@ class Program:
     def parameter_types(self, definition: Definition) -> dict[str, Type]:
         if definition not in self._parameter_types:
             types = {p.text: self.loader.annotated_type(definition.module, p.annotation) for p in definition.parameters}
-            if len(types) < len(definition.parameters):
-                raise definition.module.error(definition.node, f"{definition.name} lists a name twice")
             self._parameter_types[definition] = types
         return self._parameter_types[definition]
 
@@ -212,11 +208,9 @@ class Program:
         definition = instance.definition
         parameters = definition.parameters
         scope = Scope(self, definition.module, definition.node.children[-1], instance.in_kernel)
-        scope.mutable.update(parameter.text for parameter in parameters)
         scope.declarations.update(parameter.text for parameter in parameters)
         is_annotated = all(parameter.annotation for parameter in parameters)
         has_annotation = bool(parameters or definition.node.annotation)
         scope.promotes |= is_annotated
         scope.is_typed |= (is_annotated and has_annotation) or self._is_specialised(instance)
-        scope.is_strict = is_annotated and has_annotation and not self._is_specialised(instance)
         return scope

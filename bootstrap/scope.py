@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from bootstrap.code import Code, convert, convertible, widen
-from bootstrap.errors import SourceError
+from bootstrap.code import Code, convert, widen
 from bootstrap.faults import Unit
 from bootstrap.modules import Module
 from bootstrap.syntax import Node, statements_in
@@ -47,9 +46,7 @@ class Scope:
         self.in_kernel = in_kernel
         self.promotes = in_kernel  # whether a variable that is given several integer types takes their promoted type
         self.is_typed = in_kernel  # whether calls specialise unannotated functions to their arguments
-        self.is_strict = False  # whether a certain type error is refused instead of left to fail when it runs
         statements = list(statements_in(body)) if body else []
-        self.mutable = {node.text for node in statements if node.kind in ("var", "for")}
         self.assigned = {n.children[0].text for n in statements if n.kind == "assign" and n.children[0].kind == "name"}
         self.declarations = Counter(node.text for node in statements if node.kind in ("let", "var", "for"))
         self.types: dict[Hashable, Type] = {}
@@ -63,20 +60,6 @@ class Scope:
         self.captures: list[set[Variable]] = []  # for each lambda being translated, the locals it mentions
         self.is_stale = False
         self.waits = False  # whether it reaches a barrier, which makes it a generator
-        self.complaint: SourceError | None = None
-
-    def complain(self, node: Node, message: str) -> None:
-        """Refuse a type error, unless a later pass with wider types no longer finds it."""
-        if self.is_strict and not self.complaint:
-            self.complaint = self.module.error(node, message)
-
-    def check(self, node: Node, value: Code, target: Type) -> None:
-        if not convertible(value.type, target):
-            self.complain(node, f"expected {target.name}, got {value.type.name}")
-
-    def converted(self, node: Node, value: Code, target: Type) -> Code:
-        self.check(node, value, target)
-        return convert(value, target)
 
     def annotated_type(self, annotation: Node | None) -> Type:
         return self.program.loader.annotated_type(self.module, annotation)
@@ -107,7 +90,7 @@ class Scope:
         name = node.text
         if any(name in block.carried for block in self.blocks):
             self._merge(name)
-        value = self.converted(node, value, declared) if declared else widen(value, self.inferred(value.type))
+        value = convert(value, declared) if declared else widen(value, self.inferred(value.type))
         if name in self.merged:
             key: Hashable = name
         else:

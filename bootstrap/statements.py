@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from bootstrap import operators
 from bootstrap.code import EFFECT, NOTHING, Code, box, convert, loaded, temporary, truth
-from bootstrap.expressions import binary, expression, field_owner, index_parts, names_module, parameter_names
+from bootstrap.expressions import expression, index_parts, names_module
 from bootstrap.modules import Definition
 from bootstrap.scope import Block, Scope
 from bootstrap.syntax import Node, statements_in
@@ -28,7 +28,6 @@ class Body:
 
     def translate(self, symbol: str, parameters: list[tuple[Node, Type]], block: Node, end: Node) -> None:
         """`end` is blamed if the body ends without returning what it must."""
-        parameter_names(self.scope, [node for node, _ in parameters])
         header, optional = ["index"] if self.is_kernel else [], False
         if self.is_kernel:
             self.emit(end, "thread = index")
@@ -38,13 +37,13 @@ class Body:
             self.parameter(node, type)
         self.statements(block)
         if not _always_leaves(block):
-            self.return_statement(Node("return", end.start), is_implicit=True)
+            self.return_statement(Node("return", end.start))
         self.lines[:0] = [f"def {symbol}({', '.join(header)}):", f" global {', '.join(self.globals_set)}"]
 
     def parameter(self, node: Node, type: Type) -> None:
         given = Code(f"v_{node.text}", type)
         if node.children:
-            default = self.scope.converted(node, expression(self.scope, node.children[0]), type)
+            default = convert(expression(self.scope, node.children[0]), type)
             self.emit(node, f"if {given.text} is MISSING: {given.text} = {default.text}")
         declared = self.scope.annotated_type(node.annotation) if node.annotation else None
         # A parameter that was specialised to its argument is inferred like a local.
@@ -100,7 +99,7 @@ class Body:
             self.emit(node, f"v_{node.text} = {scope.declare(node, value, declared).text}")
 
     def set_global(self, node: Node, variable: Definition, value: Code, declared: Type | None) -> None:
-        value = self.scope.converted(node, value, declared) if declared else value
+        value = convert(value, declared) if declared else value
         self.globals_set.add(variable.symbol)
         self.emit(node, f"{variable.symbol} = {convert(value, self.scope.program.global_value(variable).type).text}")
 
@@ -110,40 +109,34 @@ class Body:
         def new_value(read: Callable[[], Code]) -> Code:
             if node.text == "=":
                 return expression(scope, source)
-            return binary(scope, node, node.text[:-1], read(), expression(scope, source))
+            return operators.binary(node.text[:-1], read(), expression(scope, source))
 
         if target.kind == "name" or (target.kind == "field" and names_module(scope, target.children[0])):
             self.assign_variable(node, target, new_value(lambda: expression(scope, target)))
         elif target.kind == "field":
-            owner = field_owner(scope, target)
+            owner = expression(scope, target.children[0])
             owner = owner if node.text == "=" else self.save(node, owner)
             value = new_value(lambda: operators.get_field(owner, target.text))
-            scope.check(node, value, owner.type.fields.get(target.text, ANY))
             self.emit(node, operators.set_field(owner, target.text, value))
         else:
             base, index = index_parts(scope, target)
             if node.text != "=":
                 base, index = self.save(node, base), self.save(node, index)
             value = new_value(lambda: operators.get_item(base, index))
-            scope.check(node, value, base.type.element if base.type.is_array else ANY)
             self.emit(node, operators.set_item(base, index, value))
 
     def assign_variable(self, node: Node, target: Node, value: Code) -> None:
         scope, name = self.scope, target.text
         qualifier = target.children[0] if target.children else None
         if not qualifier and (local := scope.local(name)):
-            if name in scope.mutable:
-                value = scope.converted(node, value, local.declared) if local.declared else value
-                return self.emit(node, f"v_{name} = {scope.hold(local.key, value).text}")
-        elif not (variable := scope.module.find("variable", target, qualifier)):
+            value = convert(value, local.declared) if local.declared else value
+            return self.emit(node, f"v_{name} = {scope.hold(local.key, value).text}")
+        if not (variable := scope.module.find("variable", target, qualifier)):
             raise scope.module.error(target, f"unknown name {name}")
-        elif any(declaration.kind != "let" for declaration in variable.declarations):
-            in_order = scope.is_top_level and variable.module is scope.module
-            earlier = [each for each in variable.declarations if not in_order or each.start < node.start]
-            annotation = earlier[-1].annotation if earlier else None
-            declared = scope.program.loader.annotated_type(variable.module, annotation)
-            return self.set_global(node, variable, value, declared)
-        raise scope.module.error(target, f"cannot assign to {name}, which is not declared with `let mut` or `var`")
+        in_order = scope.is_top_level and variable.module is scope.module
+        earlier = [each for each in variable.declarations if not in_order or each.start < node.start]
+        declared = scope.program.loader.annotated_type(variable.module, earlier[-1].annotation if earlier else None)
+        self.set_global(node, variable, value, declared)
 
     # Control flow
 
@@ -157,7 +150,7 @@ class Body:
         if self.scope.is_top_level:
             self.emit(node, f"program.start({self.scope.program.top_level(self.scope.module.imports[node])!r})")
 
-    def return_statement(self, node: Node, is_implicit: bool = False) -> None:
+    def return_statement(self, node: Node) -> None:
         scope = self.scope
         value = expression(scope, node.children[0]) if node.children else NOTHING
         if scope.in_kernel and not node.children and (self.is_kernel or not self.result):
@@ -165,7 +158,7 @@ class Body:
         elif not self.result:
             value = scope.hold(RESULT, value)
         else:
-            value = convert(value, self.result) if is_implicit else scope.converted(node, value, self.result)
+            value = convert(value, self.result)
         self.emit(node, f"return {value.text}")
 
     def if_statement(self, node: Node) -> None:
@@ -206,9 +199,6 @@ class Body:
         patterns = [[expression(self.scope, pattern) for pattern in case.children[:-1]] for case in cases]
         table = _arm_table(subject, patterns)
         blocks = [case.children[-1] for case in cases]
-        missing = [member.name for member in subject.type.members if table and member.ordinal not in table]
-        if missing and not fallback:
-            raise self.scope.module.error(node, f"this match does not cover {', '.join(missing)}")
 
         def arm(number: int) -> None:
             if block := blocks[number] if number < len(blocks) else fallback:

@@ -145,20 +145,18 @@ def test_a_fault_points_at_the_operator(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fn f() return missing end", "unknown name missing"),
-        ("fn f() missing() end", "unknown function missing"),
-        ("fn f() Pt(1, 2, 3) end", "Pt takes 2 arguments, not 3"),
-        ("fn f() Pt(1, z=2) end", "Pt has no parameter z"),
-        ("fn f() sqrt() end", "sqrt takes 1 arguments, not 0"),
-        ("fn f() let n = 1 n = 2 end", "cannot assign to n"),
-        ("fn f() -> int return Pt(1, 2).z end", "Pt has no field z"),
+        ("fn f() return missing end", "no value named missing"),
+        ("fn f() return [Pt] end", "no value named Pt"),
+        ("fn f() return [Kind] end", "no value named Kind"),
+        ("fn f() return [min] end", "no value named min"),
+        ("fn f() missing() end", "no function missing"),
+        ("fn f() Pt(1, 2, 3) end", "no function Pt"),
+        ("fn f() Pt(1, z=2) end", "no function Pt"),
+        ("fn f() sqrt() end", "no function sqrt"),
         ("fn f() -> Kind return Kind.C end", "Kind has no member C"),
-        ("fn f() -> u32 return 0.5 end", "expected u32, got float"),
-        ("fn f() -> int return A + 1 end", r"cannot apply \+ to Kind and int"),
-        ("fn f() match A case A end end", "does not cover B"),
     ],
 )
-def test_errors_in_reachable_code_come_before_running(run, line, message):
+def test_code_that_cannot_be_translated_is_refused_before_running(run, line, message):
     with pytest.raises(SourceError, match=message) as caught:
         run(f"struct Pt(x, y) enum Kind(A, B)\nexit(3)\n{line}\nf()")
     assert caught.value.line == 3

@@ -46,7 +46,7 @@ class Exchange:
             "read_floats": lambda spellings: list(map(float, spellings.split())),
             "lap": self._lap,
             "keep_address": self._keep_address,
-            "held_type": lambda address: request.held_types.get(address, 0),
+            "held_type": lambda address: self.request.held_types.get(address, 0),
             "keep_library": self._keep_library,
             "answer": self._answers.update,
         }
