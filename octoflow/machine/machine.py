@@ -237,17 +237,18 @@ class Machine:
     def trace(self, top: int) -> list[tuple[str, int, int]]:
         """The frames under this top of the shadow stack, innermost first, without the library's.
 
-        A frame ends with a word that holds its site, its size in words shifted up by 32, and its unit by 56.
+        A frame ends with a word that holds its site, its size in words shifted up by 32, and abi.flow's frame_mark.
         """
-        # A guest shares 0 with the runtime, whose files it knows too.
-        units = {0: self._guest} | {unit.number & 0xFF: unit for unit in self.units[1:]}
+        units = {unit.number & 0x1FFF: unit for unit in self.units[1:]}
         places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
         stack = []
         top = min(top, layout.PAGE_TABLE)
         while top > layout.STACK_START:
             word = self._words[(top >> 3) - 1]
             if word not in places:
-                places[word] = _place(units.get(word >> 56 & 0xFF), word & 0xFFFFFFFF)
+                # A guest shares a low byte of 0 with the runtime, whose files it knows too.
+                low, high = word >> 56 & 0xFF, word >> 27 & 0x1F
+                places[word] = _place(units.get(high << 8 | low) if low else self._guest, word & 0x7FFFFFF)
             if place := places[word]:
                 stack.append(place)
             top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
