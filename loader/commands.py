@@ -131,15 +131,16 @@ def _repl(options: Options) -> int:
 
 
 def _check(options: Options) -> int:
-    status = 0
+    shown: set[str] = set()  # a module's errors would come again for each file that imports it
     with _Job(options) as job:
         for path in options.files:
             try:
                 job.compiler.compile(job.request(path, "check", "syntax" if options.syntax_only else "check"))
             except CompileError as error:
-                complain(str(error))
-                status = REFUSED
-    return status
+                if reports := [report for report in str(error).split("\n\n") if report not in shown]:
+                    complain("\n" * bool(shown) + "\n\n".join(reports))
+                    shown.update(reports)
+    return REFUSED if shown else 0
 
 
 def _build(options: Options) -> int:

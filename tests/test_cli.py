@@ -43,6 +43,13 @@ def test_an_edit_to_an_imported_file_is_seen(octoflow, tmp_path):
         assert octoflow("main.flow", source="use part\nprint(n)") == (0, f"{number}\n", "")
 
 
+def test_check_shows_an_error_in_a_shared_module_once(octoflow, tmp_path):
+    for name, source in {"a": "use part", "b": "use part\nprint(own)", "part": "print(shared)"}.items():
+        (tmp_path / f"{name}.flow").write_text(source)
+    status, _, errors = octoflow("check", "a.flow", "b.flow")
+    assert (status, errors.count("`shared`"), errors.count("`own`")) == (2, 1, 1)
+
+
 def test_a_run_time_error_shows_its_line_and_callers(octoflow, main):
     source = 'fn pick(a, i)\n\treturn "名" + a[i]\nend\n'
     status, output, errors = octoflow(*main, source=f"{source}print(pick([1], 0))\nprint(pick([1], 5))")

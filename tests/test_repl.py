@@ -22,7 +22,7 @@ from octoflow.repl.completion import Vocabulary
 from octoflow.repl.syntax import Form, Parser
 from octoflow.services import Bridge
 
-PATIENCE = 60  # seconds
+PATIENCE = 30  # seconds
 KERNELS = """
     struct Range(low: float, high: float)
     enum Side(Left, Right)
@@ -325,7 +325,7 @@ def test_a_terminal_has_blocks_completion_and_history(octoflow):
         terminal.type("trip\t", "le")
         terminal.type("(1111)\r", "3333\r\n", "flow 3>")
         terminal.type("\x1b[200~let a = 20\ra * a\rmissing\rexit(1)\x1b[201~\r", "400\r\n", "<entry 5>:1:1", "flow 6>")
-        terminal.type("triple(read_line() |> int)\r", "\x1b[?2004l")  # the prompt has let go of the terminal
+        terminal.type('print("num" + "ber?")  print(triple(int(read_line())))\r', "number?")
         terminal.type("707\r", "2121\r\n", "flow 7>")
         terminal.type("\x04")
         assert terminal.process.wait(PATIENCE) == 0
