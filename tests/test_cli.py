@@ -103,7 +103,7 @@ def test_unusable_sources_are_refused(octoflow, main, tmp_path, data):
 
 def test_a_huge_source_is_refused(octoflow, main, tmp_path):
     with open(tmp_path / "main.flow", "wb") as file:
-        file.truncate(200 << 20)
+        file.truncate(300 << 20)
     status, _, errors = octoflow(*main)
     assert status == 2
     assert "too large" in errors

@@ -246,13 +246,19 @@ class Machine:
         while top > layout.STACK_START:
             word = self._words[(top >> 3) - 1]
             if word not in places:
-                # A guest shares a low byte of 0 with the runtime, whose files it knows too.
-                low, high = word >> 56 & 0xFF, word >> 27 & 0x1F
-                places[word] = _place(units.get(high << 8 | low) if low else self._guest, word & 0x7FFFFFF)
+                places[word] = _place(*self._origin(word, units))
             if place := places[word]:
                 stack.append(place)
             top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
         return stack
+
+    def _origin(self, word: int, units: dict[int, Unit]) -> tuple[Unit | None, int]:
+        low = word >> 56 & 0xFF
+        if (number := (word >> 27 & 0x1F) << 8 | low) in units:
+            return units[number], word & 0x7FFFFFF
+        if low:  # those five bits are the site's own, in a huge source
+            return units.get(low), word & 0xFFFFFFFF
+        return self._guest, word & 0x7FFFFFF  # it shares 0 with the runtime, whose files it knows too
 
 
 def _may_backtrack(service: str, arguments: list[Any]) -> bool:
