@@ -316,6 +316,42 @@ first.close()
 """
 
 
+DEFERRED = """
+import json
+from bootstrap.errors import FlowFault
+from octoflow.compiler import Compiler, Request
+from octoflow.kernels import KernelOptions, attach
+from octoflow.kernels.offload import shared_device
+from octoflow.machine import Machine
+from octoflow.permissions import Permissions
+from octoflow.services import Bridge
+
+compiler, shared_device("gpu").cuts_loops = Compiler("cpu"), False
+for reach, ending in [(0, "print(a[3])"), (1, "print(a[3])"), (1, "")]:
+    unit = compiler.unit(Request("main.flow", text=f'''
+    kernel step(a: [int], by: int) a[thread_id() + by] += 1 end
+    let a = range(4)
+    for round in range(20) step(a, if round == 7 then {reach} else 0) end
+    {ending}'''))
+    output, options = [], KernelOptions("gpu", for_compiler=True)
+    machine = Machine(compiler.runtime(), Bridge(Permissions(), []), output.append)
+    attach(machine, options, compiler)
+    machine.load(unit)
+    try:
+        machine.run(unit)
+        print(json.dumps([b"".join(output).decode(), options.counters.submissions]))
+    except FlowFault as fault:
+        print(json.dumps([fault.message, [line for _, line, _ in fault.stack]]))
+    machine.close()
+"""
+
+
+def test_the_compiler_s_launches_share_a_submission_and_their_faults_are_not_lost(compiler, lavapipe):
+    done = subprocess.run([sys.executable, "-c", DEFERRED], cwd=ROOT, capture_output=True, text=True, timeout=120)
+    expected = [["23\n", 1], ["index 4 is out of bounds for length 4", [2, 5]], ["kernel step failed", []]]
+    assert [json.loads(line) for line in done.stdout.splitlines()] == expected, done.stderr
+
+
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_threads_and_forks(compiler, lavapipe, device):
     command = [sys.executable, "-W", "ignore", "-c", EMBEDDED, device]

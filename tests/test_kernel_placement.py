@@ -1,11 +1,14 @@
 """Which threads and devices get a launch when the choice is left to OctoFlow."""
 
 from collections import Counter
+from functools import partial
+from uuid import uuid4
 
 import pytest
 
 from octoflow.compiler import Request
 from octoflow.kernels import KernelOptions, attach, launcher, layout, offload, placement, workers
+from octoflow.kernels.costs import Costs
 from octoflow.machine import Interrupted, Machine
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
@@ -13,8 +16,9 @@ from octoflow.vulkan import open_device
 
 
 @pytest.fixture
-def run(compiler, system_lavapipe):
+def run(compiler, system_lavapipe, monkeypatch):
     """Runs a program in this process. Gives its output, and how often it made each request of the host."""
+    monkeypatch.setattr(placement, "Costs", partial(Costs, uuid4().hex))  # nothing has been measured yet
 
     def run(source, options, timeout=120):
         unit, output, requests = compiler.unit(Request("main.flow", text=source)), [], Counter()
@@ -90,13 +94,17 @@ def test_a_slow_launch_moves_to_a_device_part_of_the_way_through(run, monkeypatc
     lines = []
 
     options = KernelOptions(threads=1, explain=lines.append)
-    monkeypatch.setattr(placement, "_OPEN_SECONDS", 1000)
+    monkeypatch.setitem(placement._GUESSES, "open", 1000)
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 0)
 
-    monkeypatch.setattr(placement, "_OPEN_SECONDS", 0)
-    monkeypatch.setattr(placement, "_COMPILE_SECONDS", 0.005)
+    monkeypatch.setitem(placement._GUESSES, "open", 0)
+    monkeypatch.setitem(placement._GUESSES, "compile", 0.005)
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 1)
     assert any(line.startswith("kernel churn (threads ") and device.name in line for line in lines)
+
+    # What compiling really took is remembered, and outweighs a guess that would rule the device out.
+    monkeypatch.setitem(placement._GUESSES, "compile", 1000)
+    assert 0.0025 < placement.Placement(options, 1)._cost("compile") < 1000
     device.close()
 
 

@@ -51,7 +51,7 @@ def test_integer_scans_across_spans_and_blocks(system_lavapipe, device):
       return [reduce_sum(weighed(exclusive_scan(a))), reduce_sum(weighed(compact(sparse(a))))]
     end
     """
-    sizes, expected = [2047, 2048, 2049, 32769, 300000, 2048 * 2048 + 5000], []
+    sizes, expected = [2048, 8192, 8193, 32769, 300000, 2048 * 2048 + 5000], []
     for size in sizes:
         a = np.arange(size, dtype=np.uint32) * np.uint32(0x9E3779B1) >> 3
         results = np.cumsum(np.insert(a, 0, 0), dtype=np.uint32), np.flatnonzero(a & 7 == 0).astype(np.uint32)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 RUNTIME_REQUEST = Request(RUNTIME, aim="runtime", placement=Placement(0, 1 << 16, 0, 1))
 # Well clear of the runtime, so that the two can be built at once.
 COMPILER_REQUEST = Request(os.path.join(SELFHOST, "main.flow"), placement=Placement(1, 1 << 24, 0, 1 << 13))
+_SMALLEST_FOR_A_GPU = 1 << 20  # of the main file; below this the cost of choosing would be felt
 
 
 class Compiler:
@@ -100,6 +101,14 @@ class Compiler:
         return unit
 
     def _compile(self, request: Request, reach: Reach | None = None) -> Reply:
+        text = request.pinned.get(request.path) or b""
+        if self.stage0 or len(text) < _SMALLEST_FOR_A_GPU:
+            return self._compile_on("cpu" if self.compile_on == "auto" else self.compile_on, request, reach)
+        from octoflow.compiler.choice import Choice
+
+        return Choice(text, request.emit).run(self.compile_on, lambda device: self._compile_on(device, request, reach))
+
+    def _compile_on(self, device: str, request: Request, reach: Reach | None) -> Reply:
         from octoflow.compiler import servers
         from octoflow.compiler.exchange import Exchange
         from octoflow.compiler.toolchain import toolchain
@@ -108,7 +117,6 @@ class Compiler:
         if self.stage0:
             counts = servers.serve(exchange, "stage 0", servers.Interpreted)
         else:
-            device = "cpu" if self.compile_on == "auto" else self.compile_on
             counts = servers.serve(exchange, device, lambda: toolchain().start(device))
         if exchange.phases or counts:
             self._count(exchange.phases, counts)

@@ -48,6 +48,9 @@ class Code:
         except CompileError as error:
             raise FlowFault(str(error)) from None
 
+    def program_kernels(self) -> list[int]:
+        return [self._program.number << 32 | function for _, function in self._program.entries]
+
     def is_lasting(self, kernel_number: int) -> bool:
         """Whether what is made of a kernel is worth keeping on disk."""
         is_guest = self._guest and self._guest.number == kernel_number

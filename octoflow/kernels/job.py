@@ -19,16 +19,16 @@ class Words:
     def __init__(self, memory: Memory) -> None:
         self.bytes = memory.view
         self.base = memory.address
-        self._words = memory.view.cast("q")
+        self.all = memory.view.cast("q")  # by an eighth of the address
 
     def __getitem__(self, address: int) -> int:
-        return self._words[address >> 3]
+        return self.all[address >> 3]
 
     def __setitem__(self, address: int, value: int) -> None:
-        self._words[address >> 3] = value
+        self.all[address >> 3] = value
 
     def run(self, address: int, count: int) -> list[int]:
-        return self._words[address >> 3 : (address >> 3) + count].tolist()
+        return self.all[address >> 3 : (address >> 3) + count].tolist()
 
     def text(self, string: int) -> str:
         start = string + self[string + layout.STRING_OFFSET]
@@ -42,7 +42,7 @@ class Words:
 
     def size(self, array: int) -> int:
         """The bytes of its elements."""
-        return self._words[array + layout.ARRAY_LENGTH >> 3] * _ELEMENTS[self.bytes[array + layout.ARRAY_ELEMENT]][1]
+        return self.all[array + layout.ARRAY_LENGTH >> 3] * _ELEMENTS[self.bytes[array + layout.ARRAY_ELEMENT]][1]
 
     def type_name(self, array: int) -> str:
         return f"[{_ELEMENTS[self.bytes[array + layout.ARRAY_ELEMENT]][0]}]"
@@ -57,17 +57,18 @@ class Job:
 
     def __init__(self, words: Words, first: int) -> None:
         self._words = words
-        self.kernel = words[layout.JOB_KERNEL]
-        self._arguments = words[layout.JOB_ARGUMENTS]
-        self.number = words[self.kernel + layout.KERNEL_NUMBER]
-        self.flags = words[self.kernel + layout.KERNEL_FLAGS]
-        self.serial = words[layout.JOB_SERIAL]  # of the last run on the CPU
+        word = words.all
+        self.kernel = kernel = word[layout.JOB_KERNEL >> 3]
+        self._arguments = arguments = word[layout.JOB_ARGUMENTS >> 3]
+        self.number = word[kernel + layout.KERNEL_NUMBER >> 3]
+        self.flags = word[kernel + layout.KERNEL_FLAGS >> 3]
+        self.serial = word[layout.JOB_SERIAL >> 3]  # of the last run on the CPU
         self.first = first
-        self.threads = words[self._arguments + layout.ARGUMENT_THREADS]
-        self.block = words[self._arguments + layout.ARGUMENT_BLOCK_SIZE]
-        self.work = words[layout.JOB_WORK]
+        self.threads = word[arguments + layout.ARGUMENT_THREADS >> 3]
+        self.block = word[arguments + layout.ARGUMENT_BLOCK_SIZE >> 3]
+        self.work = word[layout.JOB_WORK >> 3]
         step = layout.USE_SIZE // 8
-        uses = words.run(words[layout.JOB_USES], words[layout.JOB_USE_COUNT] * step)
+        uses = words.run(word[layout.JOB_USES >> 3], word[layout.JOB_USE_COUNT >> 3] * step)
         self.arrays, self.offsets, self._written = uses[0::step], uses[1::step], uses[2::step]
 
     @property

@@ -7,7 +7,7 @@ import time
 from _thread import RLock
 
 from bootstrap.errors import FlowFault
-from octoflow.kernels import layout
+from octoflow.kernels import costs, layout
 from octoflow.kernels.code import Code
 from octoflow.kernels.job import Job, Words
 from octoflow.kernels.placement import Placement
@@ -59,7 +59,7 @@ class Launcher:
             layout.ASK_ELEMENT: self._with_device(lambda offload, *piece: offload.residence.fetch(*piece)),
             layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
             layout.ASK_COPY: self._with_device(self._copy),
-            layout.ASK_RELEASE: self._with_device(lambda offload, array, *_: offload.residence.release(array)),
+            layout.ASK_RELEASE: self._with_device(self._release),
             layout.ASK_SPECIALISE: self._specialise,
             **self.code.requests(),
         }
@@ -132,7 +132,10 @@ class Launcher:
             from octoflow.kernels.offload import Offload, shared_device
             from octoflow.kernels.traffic import Traffic
 
+            prepared = costs.preparing.seconds
             device = shared_device(self._options.device)
+            if device is not None and self._placement.may_move:
+                self._placement.opened(costs.preparing.seconds - prepared)
             self._placement.is_open = self._placement.has_hardware = device is not None
             if device is not None:
                 traffic = Traffic(self._machine, self._words, self._options)
@@ -141,10 +144,15 @@ class Launcher:
         return self._offload
 
     def _try_device(self, offload: Offload, job: Job) -> str | None:
-        started = time.perf_counter()
+        if not self._placement.may_move:
+            return self._use_device(type(offload).run, job)
+        started, prepared, uploaded = time.perf_counter(), costs.preparing.seconds, offload.residence.uploading
+        moved = self._options.counters.bytes_uploaded
         refusal = self._use_device(type(offload).run, job)
         if refusal is None:
-            self._placement.ran_on_device(job, time.perf_counter() - started)
+            compiling, uploading = costs.preparing.seconds - prepared, offload.residence.uploading - uploaded
+            self._placement.uploaded(self._options.counters.bytes_uploaded - moved, uploading)
+            self._placement.ran_on_device(job, time.perf_counter() - started - compiling - uploading, compiling)
         return refusal
 
     def _explain(self, job: Job, where: str, reason: str) -> None:
@@ -168,6 +176,10 @@ class Launcher:
                 return action(offload, *arguments)
             finally:
                 self._options.counters.submissions += offload.device.queue.submissions - before
+
+    def _release(self, offload: Offload, address: int, count: int, _unused: int) -> None:
+        for array in self._words.run(address, count):
+            offload.residence.release(array)
 
     def _copy(self, offload: Offload, target: int, source: int, size: int) -> bool:
         target_offset, source_offset = self._words.run(layout.COPY_RANGE, 2)
@@ -207,6 +219,7 @@ class Launcher:
     def _close(self) -> None:
         _launchers.discard(self)
         self._workers.close()
+        self._placement.close()
         if self._offload is not None:
             self._offload.close()
 

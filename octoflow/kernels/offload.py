@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import atexit
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
-from octoflow.kernels import layout
+from octoflow.kernels import costs, layout
 from octoflow.kernels.residence import Residence
+from octoflow.kernels.workers import usable_cores
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, open_device
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan import Device, Fault, Pipeline, Status
 
 _WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
+_FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 
 _devices: dict[str | int, Device | None] = {}
 _opening = threading.Lock()
@@ -35,10 +38,14 @@ _opening = threading.Lock()
 def shared_device(choice: str | int) -> Device | None:
     """The compiler and every program in a process use one device, since opening it is slow."""
     with _opening:
+        best = _devices.get("gpu" if choice == "auto" else "auto")
+        if isinstance(choice, str) and best is not None and best.is_hardware and best.usable:
+            return best
         known = _devices.get(choice)
         if choice not in _devices or (known is not None and not known.usable):
             try:
-                known = _devices[choice] = open_device(choice)
+                with costs.preparing:
+                    known = _devices[choice] = open_device(choice)
             except VulkanError as error:
                 raise FlowFault(str(error)) from None
             if known is not None:
@@ -61,7 +68,7 @@ class Offload:
     def run(self, job: Job) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
         try:
-            pipeline = self._pipeline(job)
+            pipeline = self._pipelines.get(job.number) or self._prepare(job)
             arguments = self.residence.arguments_of(job)
             if self._options.for_compiler and not self.device.cuts_loops:
                 self._record(job, pipeline, arguments, partial(self._note_late, job.kernel))
@@ -89,13 +96,25 @@ class Offload:
             self._words[layout.LATE_KERNEL] = 0
             raise FlowFault(f"kernel {self._words.text(self._words[kernel + layout.KERNEL_NAME])} failed")
 
-    def _pipeline(self, job: Job) -> Pipeline:
-        if job.number not in self._pipelines:
+    def _prepare(self, job: Job) -> Pipeline:
+        with costs.preparing:
             if self.device.cuts_loops is None:
                 self.device.probe(self._code.probe())
             spirv, lasting = self._code.spirv(job.number), self._code.is_lasting(job.number)
-            self._pipelines[job.number] = self.device.pipeline(spirv, lasting)
-        return self._pipelines[job.number]
+            pipeline = self._pipelines[job.number] = self.device.pipeline(spirv, lasting)
+            if self._options.for_compiler and self.device.is_hardware and len(self._pipelines) == _FRONT_END_KERNELS:
+                self._prepare_the_rest()
+            if not job.flags & layout.KERNEL_WAITS:
+                self.device.compile(pipeline, _WORKGROUP)
+            return pipeline
+
+    def _prepare_the_rest(self) -> None:
+        """A driver takes many seconds over each of the compiler's big kernels, but can work on them all at once."""
+        pipelines = []
+        for number in self._code.program_kernels():
+            with suppress(KeyError, Unsupported):  # it is for the CPU, or will have to be
+                pipelines.append(self.device.pipeline(self._code.spirv(number)))
+        self.device.compile_in_background(pipelines, _WORKGROUP, usable_cores())
 
     def forget(self, kernel_number: int) -> None:
         if pipeline := self._pipelines.pop(kernel_number, None):

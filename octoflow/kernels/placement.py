@@ -1,25 +1,24 @@
 """Decides whether a launch runs on the CPU or on a device.
 
-Under `auto` it compares estimates, which measured times replace as they come in. Opening a device and compiling for it
-are paid once, so they are put off until staying on the CPU has cost as much: a short program never loads Vulkan, and
-a long one loses at most that much again.
+Under `auto` it compares estimates, which measured times replace as they come in. Those of the device itself are
+remembered for later programs. Opening a device and compiling for it are paid once, so they are put off until staying
+on the CPU has cost as much: a short program never loads Vulkan, and a long one loses at most that much again.
 """
 
 from __future__ import annotations
 
 from octoflow.kernels import layout
+from octoflow.kernels.costs import Costs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from octoflow.kernels.job import Job
     from octoflow.kernels.options import KernelOptions
 
-# Rough guesses, for a discrete card.
-_OPEN_SECONDS = 0.4
-_COMPILE_SECONDS = 0.2
-_COMPILE_COMPILER_SECONDS = 3.0
-_DISPATCH_SECONDS = 0.0002
-_BYTES_PER_SECOND = 8e9
+# In seconds, until they have been measured on this computer. They are rough guesses for a discrete card.
+_GUESSES = {"open": 0.4, "compile": 0.2, "dispatch": 0.0002, "byte": 1 / 8e9}
+_FEWEST_TIMED_BYTES = 4 << 20  # a smaller upload is only recorded, and happens later
+_TINY_WORK = 1 << 20  # a launch of less takes about as long as one of nothing
 _CORE_SECONDS_PER_WORK = 1e-9
 _DEVICE_THREADS_PER_CORE = 40  # together they do the work of one CPU core
 _DEVICE_THREADS = 20_000  # that run at once
@@ -44,6 +43,10 @@ class Placement:
         self._cores = cores
         self._histories: dict[int, _History] = {}
         self._forgone = 0.0
+        self._costs = Costs("kernels")
+
+    def _cost(self, name: str) -> float:
+        return self._costs.figures.get(name, _GUESSES[name])
 
     @property
     def may_move(self) -> bool:
@@ -81,10 +84,10 @@ class Placement:
             return False, "a GPU would be no quicker"
         history.forgone += saving
         self._forgone += saving
-        compiling = _COMPILE_COMPILER_SECONDS if self._options.for_compiler else _COMPILE_SECONDS
+        compiling = self._cost("compile")
         if not history.is_compiled and history.forgone < compiling:
             return False, "compiling it for a GPU would take longer than it saves"
-        if not self.is_open and self._forgone < _OPEN_SECONDS + compiling:
+        if not self.is_open and self._forgone < self._cost("open") + compiling:
             return False, "starting a GPU would take longer than it saves"
         return True, "it should be quicker there"
 
@@ -94,27 +97,44 @@ class Placement:
 
     def _cpu_seconds(self, job: Job, history: _History) -> float:
         downloads = job.bytes_placed(layout.PLACE_STALE, True)
-        return self._computing_seconds(job, history) + downloads / _BYTES_PER_SECOND
+        return self._computing_seconds(job, history) + downloads * self._cost("byte")
 
     def _device_seconds(self, job: Job, history: _History) -> float:
         if history.device_rate is not None:
-            return _DISPATCH_SECONDS + history.device_rate * _work_of(job, job.first, job.threads)
+            return self._cost("dispatch") + history.device_rate * _work_of(job, job.first, job.threads)
         threads = job.threads - job.first
         core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
         computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
         moved = job.bytes_placed(layout.PLACE_COPIED | layout.UNFILLED, False)
         moved += job.bytes_written()
         # Arrays stay on the device, so a kernel that is called again and again may move them only once.
-        return _DISPATCH_SECONDS + computing + moved / _BYTES_PER_SECOND / history.launches
+        return self._cost("dispatch") + computing + moved * self._cost("byte") / history.launches
 
     def ran_on_cpu(self, job: Job, first: int, stop: int, seconds: float) -> None:
         self._history(job).cpu_rate = seconds / _work_of(job, first, stop)
 
-    def ran_on_device(self, job: Job, seconds: float) -> None:
-        history = self._history(job)
-        if history.is_compiled:  # the first run's time is mostly the driver's compiler
-            history.device_rate = max(seconds - _DISPATCH_SECONDS, 0) / _work_of(job, job.first, job.threads)
+    def opened(self, seconds: float) -> None:
+        if seconds:  # otherwise it was open already
+            self._costs.learn("open", seconds)
+
+    def uploaded(self, size: int, seconds: float) -> None:
+        if size >= _FEWEST_TIMED_BYTES:
+            self._costs.learn("byte", seconds / size)
+
+    def ran_on_device(self, job: Job, seconds: float, compiling: float) -> None:
+        """`seconds` leaves out compiling and uploading."""
+        history, work = self._history(job), _work_of(job, job.first, job.threads)
+        if not history.is_compiled:
+            # Kernels differ, and the driver's cache makes some nearly free, so the cheapest is no guide.
+            self._costs.set("compile", (self._cost("compile") + compiling) / 2)
+        else:
+            if seconds < self._cost("dispatch") or (work < _TINY_WORK and not job.flags & layout.KERNEL_LOOPS):
+                self._costs.learn("dispatch", seconds)
+            history.device_rate = max(seconds - self._cost("dispatch"), 0) / work
         history.is_compiled = True
+
+    def close(self) -> None:
+        self._costs.save()
 
 
 def _work_of(job: Job, first: int, stop: int) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
@@ -31,6 +32,7 @@ class Residence:
         self._traffic = traffic
         self._limit = options.gpu_memory
         self._held = 0
+        self.uploading = 0.0  # seconds spent sending whole arrays
         self._buffers: dict[int, Buffer] = {}  # the one used longest ago comes first
         self._touches: dict[int, int] = {}  # the host's small reads and writes since the last kernel
 
@@ -54,19 +56,21 @@ class Residence:
         return arguments
 
     def _send(self, array: int, room: int, job: Job | None, needed: Container[int] = ()) -> Buffer:
-        size, place = self._words.size(array), self._words.place(array)
+        size, place = self._words.size(array), self._words.bytes[array + layout.ARRAY_PLACE]
         buffer = self._buffers[array] = self._allocate(max(size, room), job.arrays if job else needed)
         self._held += buffer.size
-        self._words.set_place(array, place | PLACE_COPIED)
-        if place & UNFILLED:
+        self._words.bytes[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
+        if size and place & UNFILLED:
             self._device.fill(buffer, size, 0, self._pattern(array))
         elif size:
+            started = time.perf_counter()
             self._device.upload(buffer, self._host_address(array), size)
+            self.uploading += time.perf_counter() - started
             self._traffic.uploaded(array, size, job)
         return buffer
 
     def _pattern(self, array: int) -> bytes:
-        return self._words[array + layout.ARRAY_PATTERN].to_bytes(8, "little", signed=True)
+        return self._words.bytes[array + layout.ARRAY_PATTERN : array + layout.ARRAY_PATTERN + 8].tobytes()
 
     def _allocate(self, size: int, needed: Container[int]) -> Buffer:
         while True:
@@ -156,7 +160,7 @@ class Residence:
         buffer = self._buffers.pop(array)
         self._held -= buffer.size
         buffer.free()
-        self._change_place(array, remove=PLACE_COPIED | PLACE_STALE)
+        self._words.bytes[array + layout.ARRAY_PLACE] &= ~(PLACE_COPIED | PLACE_STALE)
 
     def evict(self, array: int) -> None:
         self.download(array)

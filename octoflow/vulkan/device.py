@@ -46,8 +46,8 @@ class _Access:
         return self._queue.failure
 
     def __enter__(self) -> None:
-        if problem := self.problem():  # before locking: a fork may have copied the lock while it was held
-            raise VulkanError(problem)
+        if _process[-1] != self._process:  # before locking: a fork may have copied the lock while it was held
+            raise VulkanError(self.problem())
         self._lock.acquire()
         if self._queue.failure:
             self._lock.release()
@@ -80,7 +80,7 @@ class Device:
         alignment = adapter.import_alignment if "host_import" in self.features else 0
         self._imports = HostImports(self._allocator, self.queue, alignment)
         self._transfers = Transfers(self.queue, self._imports)
-        self._pipelines = Pipelines(self._handle, adapter.identity(), limits)
+        self._pipelines = Pipelines(self._handle, adapter.identity(), limits, adapter.is_hardware)
         self._access = _Access(self.queue)
         self._reports = Reports(self._allocator, self.queue, self._transfers)
 
@@ -185,6 +185,16 @@ class Device:
             known[spirv].users += 1
             return known[spirv]
 
+    def compile(self, pipeline: Pipeline, block: int) -> None:
+        """Have the driver do now what it otherwise would at the first dispatch."""
+        with self._access:
+            self._pipelines.compile(pipeline, min(block, self.max_block))
+
+    def compile_in_background(self, pipelines: list[Pipeline], block: int, threads: int) -> None:
+        """The pipelines must be lasting. Closing the device waits for those that have been started."""
+        with self._access:
+            self._pipelines.compile_in_background(pipelines, block, threads)
+
     def release(self, pipeline: Pipeline) -> None:
         pipeline.users -= 1
         if pipeline.users == 0 and not pipeline.lasting and self.usable:
@@ -234,19 +244,22 @@ class Device:
             raise Unsupported(f"{self.name} allows blocks of at most {self.max_block} threads, not {block}")
         if len(arguments) > ARGUMENTS_SIZE:
             raise Unsupported(f"its arguments take more than {ARGUMENTS_SIZE} bytes")
-        split = threads - threads % block if exact_blocks else threads
-        parts = [part for part in ((first, split, block), (split, threads, threads - split)) if part[0] < part[1]]
-        if not parts:
+        split = max(threads - threads % block, first) if exact_blocks else threads
+        parts = [(first, split, block)] if first < split else []
+        if split < threads:
+            parts.append((split, threads, threads - split))
+        elif not parts:
             return
         with self._access:
             if self._pipelines.known.get(pipeline.spirv) is not pipeline:
                 raise ValueError("the pipeline belongs to another device")
             for _, _, size in parts:
-                self._pipelines.compile(pipeline, size)
+                if size not in pipeline.by_block:
+                    self._pipelines.compile(pipeline, size)
             arguments[:8] = self._reports.reserve(on_trouble).to_bytes(8, "little")
             commands, address = self.queue.start_kernel(arguments)
             for start, end, size in parts:
-                self._pipelines.record(commands, pipeline, address, start, end, size)
+                self._pipelines.record(commands, pipeline, address, start, end, size, exact_blocks)
             self.dispatches += 1
 
     def finish(self, abandon: Callable[[], bool] | None = None) -> None:

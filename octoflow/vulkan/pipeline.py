@@ -1,14 +1,25 @@
 """Turns SPIR-V into compute pipelines, and records the dispatches that cover a grid."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 from octoflow import cache
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
+from octoflow.vulkan.errors import VulkanError
 
 _PUSH_BYTES = 24  # three u64: the address of the arguments, the first thread, and the end of the threads
 _CACHE_HEADER_BYTES = 32
 _MOST_THREADS = 1 << 31  # in one vkCmdDispatch, so that a shader may number them in 32 bits before adding `first`
+_SPREAD_SHIFT = 56  # where the spread lies in the word that holds the first thread
+_WARP_BITS = 5
+_LANES_AT_ONCE = 1 << 16  # about what a big GPU holds of a kernel that needs many registers
+
+
+def spread_of(threads: int) -> int:
+    """Threads of one warp take turns once they part ways, so a small grid uses only one lane in 2 to this power."""
+    return min(max((_LANES_AT_ONCE // threads).bit_length() - 1, 0), _WARP_BITS)
 
 
 def fold_grid(threads: int, block: int, most_x: int, most_y: int) -> Iterator[tuple[int, int, int]]:
@@ -30,25 +41,45 @@ class Pipeline:
         self.lasting = lasting
         self.users = 0
         self.by_block: dict[int, CData] = {}
+        self.compiling = threading.Lock()
 
 
 class Pipelines:
     """The pipelines of one device. They share a layout, since kernels reach all their data by address."""
 
-    def __init__(self, device: CData, identity: bytes, limits: CData) -> None:
+    def __init__(self, device: CData, identity: bytes, limits: CData, is_hardware: bool) -> None:
+        self.is_hardware = is_hardware
         self.known: dict[bytes, Pipeline] = {}
         self._device = device
         self._identity = identity
+        self._waiting: list[Pipeline] = []
+        self._compilers: list[threading.Thread] = []
         self._most_x, self._most_y, _ = limits.maxComputeWorkGroupCount
         self._push = ffi.new("uint64_t[3]")
         pushed = struct("VkPushConstantRange", stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=_PUSH_BYTES)
         info = struct("VkPipelineLayoutCreateInfo", pushConstantRangeCount=1, pPushConstantRanges=pushed)
         self._layout = api.create("VkPipelineLayout", lib.vkCreatePipelineLayout, device, info)
 
+    def compile_in_background(self, pipelines: list[Pipeline], block: int, threads: int) -> None:
+        """The biggest go first, since they decide when all are done."""
+
+        def work() -> None:
+            with suppress(IndexError, VulkanError):  # a failure comes again at the first dispatch
+                while True:
+                    self.compile(self._waiting.pop(), block)
+
+        self._waiting += sorted(pipelines, key=lambda pipeline: len(pipeline.spirv))
+        for _ in range(threads):
+            self._compilers.append(threading.Thread(target=work, daemon=True))
+            self._compilers[-1].start()
+
     def compile(self, pipeline: Pipeline, block: int) -> None:
+        with pipeline.compiling:
+            if block not in pipeline.by_block:
+                self._compile(pipeline, block)
+
+    def _compile(self, pipeline: Pipeline, block: int) -> None:
         """Each pipeline has a driver cache of its own on disk, so processes have nothing to merge."""
-        if block in pipeline.by_block:
-            return
         if not pipeline.lasting:
             pipeline.by_block[block] = self._create(pipeline.spirv, block, NULL)
             return
@@ -68,19 +99,19 @@ class Pipelines:
         module = ffi.new("VkShaderModule *")
         try:
             api.check(lib.vkCreateShaderModule(self._device, info, NULL, module), "load a SPIR-V module")
-            block_size = struct(
+            constants = struct(
                 "VkSpecializationInfo",
-                mapEntryCount=1,
-                pMapEntries=struct("VkSpecializationMapEntry", constantID=0, size=4),
-                dataSize=4,
-                pData=ffi.new("uint32_t *", block),
+                mapEntryCount=2,
+                pMapEntries=ffi.new("VkSpecializationMapEntry[]", [(0, 0, 4), (1, 4, 4)]),
+                dataSize=8,
+                pData=ffi.new("uint32_t[]", [block, int(self.is_hardware)]),
             )
             stage = struct(
                 "VkPipelineShaderStageCreateInfo",
                 stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
                 module=module[0],
                 pName=ffi.new("char[]", b"main"),
-                pSpecializationInfo=block_size,
+                pSpecializationInfo=constants,
             )
             info = struct("VkComputePipelineCreateInfo", stage=stage[0], layout=self._layout)
             return api.create("VkPipeline", lib.vkCreateComputePipelines, self._device, driver_cache, 1, info)
@@ -94,12 +125,15 @@ class Pipelines:
         api.check(lib.vkGetPipelineCacheData(self._device, driver_cache, size, data), "save a pipeline")
         return bytes(ffi.buffer(data, size[0]))
 
-    def record(self, commands: CData, pipeline: Pipeline, arguments: int, start: int, end: int, block: int) -> None:
+    def record(
+        self, commands: CData, pipeline: Pipeline, arguments: int, start: int, end: int, block: int, waits: bool
+    ) -> None:
         """Record the dispatches for threads `start` up to `end`."""
         lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.by_block[block])
         push = self._push
-        for first, x, y in fold_grid(end - start, block, self._most_x, self._most_y):
-            push[0], push[1], push[2] = arguments, start + first, end
+        spread = spread_of(end - start) if self.is_hardware and not waits and block % (1 << _WARP_BITS) == 0 else 0
+        for first, x, y in fold_grid((end - start) << spread, block, self._most_x, self._most_y):
+            push[0], push[1], push[2] = arguments, start + (first >> spread) | spread << _SPREAD_SHIFT, end
             lib.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSH_BYTES, push)
             lib.vkCmdDispatch(commands, x, y, 1)
 
@@ -108,6 +142,9 @@ class Pipelines:
             lib.vkDestroyPipeline(self._device, handle, NULL)
 
     def close(self) -> None:
+        self._waiting.clear()
+        for compiler in self._compilers:
+            compiler.join()
         for pipeline in list(self.known.values()):
             self.destroy(pipeline)
         lib.vkDestroyPipelineLayout(self._device, self._layout, NULL)
