@@ -55,7 +55,7 @@ def test_kept_ir_gives_the_same_code(compiler):
     keyed = request.changed(key=new_key())
     assert compiler.compile(keyed.changed(emit="layout")).unit
     for emit in ("spirv", "wasm", "spirv"):
-        again, afresh = (compiler.compile(each.changed(emit=emit)) for each in (keyed, request))
+        again, afresh = (compiler.compile(keyed.changed(emit=emit, key=key)) for key in (keyed.key, new_key()))
         assert list(again.phases) == [emit]
         assert (again.output, again.spirv) == (afresh.output, afresh.spirv)
 

@@ -32,6 +32,7 @@ for code in ["x) end kernel other(a) return (1", "x, x", "", "y", "x // \\n) + (
   print(try(gpu_map([1], code)).ok)
 end
 print([try(gpu_reduce(z, "mean")).ok, try(rt_dispatch(7, 1)).error, gpu_map(z, "x + 1")])
+print(try(gpu_map(["a"], "x")).error)
 print(try(rt_dispatch(rt_pipeline("enum E(A) kernel e() -> E return E.A end"), 1)).error)
 """
 KERNELS_OUTPUT = """\
@@ -50,6 +51,7 @@ false
 false
 false
 [false, expected a pipeline, got int, [3, 5, 7, 9]]
+expected float, got string
 e is compiled at run time, so it cannot give an enum
 """
 

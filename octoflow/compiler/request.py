@@ -107,8 +107,9 @@ class Request:
 class Reply:
     """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass.
 
-    `statics` is the unit's static data, if the request has a key. `open_kernel` is the name and the number of
-    parameters of a last kernel that lacks annotations; without a type for each, nothing more comes of the request.
+    `statics` is the unit's static data if the request has a key, and its Wasm then has none. `open_kernel` is the name
+    and the number of parameters of a last kernel that lacks annotations; without a type for each, nothing more comes
+    of the request.
     """
 
     def __init__(self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float]) -> None:

@@ -49,7 +49,8 @@ class Code:
             raise FlowFault(str(error)) from None
 
     def program_kernels(self) -> list[int]:
-        return [self._program.number << 32 | function for _, function in self._program.entries]
+        program = self._machine.units[1]
+        return [program.number << 32 | function for _, function in program.entries]
 
     def is_lasting(self, kernel_number: int) -> bool:
         """Whether what is made of a kernel is worth keeping on disk."""
