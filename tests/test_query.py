@@ -134,7 +134,7 @@ def test_overflow_is_an_error_only_where_the_value_is_wanted():
     data = {"n": [1, 2**62, 2**62, -(2**63)], "m": [1, None, None, None]}
     failing = ["n * 2", "n + n", "-n", "abs(n)", "n / -1", "SUM(n / 2 * sign(n))"]
     for _, error, _ in run(data, [f"SELECT {part} FROM data" for part in failing]):
-        assert "integer overflow" in error
+        assert error == "SQL: integer overflow"
     check_written(
         data,
         "SELECT n * 4 FROM data WHERE n BETWEEN 0 AND 9 AND n * 4 > 0",
