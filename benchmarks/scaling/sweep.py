@@ -14,8 +14,9 @@ from benchmarks.scaling.worker import ALL_CORES, CRANELIFT, GPU, ONE_CORE, SELFH
 VARIED = "varied"
 MILLION_LINES = 37 << 20  # bytes of a varied program
 _SKEWED = 1 << 20
+_WARM = 256 << 10
 _SHARES = {ALL_CORES: 0.2, ONE_CORE: 0.3, GPU: 0.25, CRANELIFT: 0.1}  # the rest is for generating
-_START_SECONDS = 300  # not part of the shares: a driver may take long to compile the compiler's kernels
+_START_SECONDS = 300  # a side's first warming up is not part of its share
 _ROOM_FOR_LIBRARY = 1 << 20
 _RUNTIME_PARTS = ("runtime", "builtins", "math", "parallel")
 _REAL_FILES = {
@@ -102,15 +103,27 @@ class _Side:
         if memory > 0.8 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
             raise NotMeasured("too little memory")
 
-    def _run(self, program: Program) -> Run:
-        if not self._worker:
-            self._worker, smallest = Worker(self._side), self._sweep.programs[0]
-            first = self._worker.run(self._path(smallest), smallest.name, _START_SECONDS)
-            self._sweep.first_seconds.setdefault(self._side, first.seconds)
-        path, started = self._path(program), time.perf_counter()
-        limit = self._left if program.name == VARIED else min(self._left, self._budget / 4)
+    def _start(self) -> Worker:
+        """A driver compiles each of the compiler's kernels at its first use, and a small program uses only some."""
+        self._worker, programs = Worker(self._side), self._sweep.programs
+        is_restart, started = self._side in self._sweep.first_seconds, time.perf_counter()
+        warming = [
+            each for each in programs if each.name in _REAL_FILES or (each.name == VARIED and each.size <= _WARM)
+        ]
         try:
-            return self._worker.run(path, program.name, limit)
+            for program in warming if self._side == GPU else programs[:1]:
+                run = self._worker.run(self._path(program), program.name, self._left if is_restart else _START_SECONDS)
+                self._sweep.first_seconds.setdefault(self._side, run.seconds)
+        finally:
+            self._left -= is_restart * (time.perf_counter() - started)
+        return self._worker
+
+    def _run(self, program: Program) -> Run:
+        worker, path = self._worker or self._start(), self._path(program)
+        limit = self._left if program.name == VARIED else min(self._left, self._budget / 4)
+        started = time.perf_counter()
+        try:
+            return worker.run(path, program.name, max(limit, 0))
         finally:
             self._left -= time.perf_counter() - started
 
@@ -130,6 +143,8 @@ class _Side:
         except NotMeasured as reason:
             program.missing[self._side] = str(reason)
             self.close()
+            if self._side not in self._sweep.first_seconds:  # it cannot even start
+                self._left = 0
 
     def close(self) -> None:
         if self._worker:
