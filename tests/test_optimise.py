@@ -201,11 +201,11 @@ class Runner:
             return self.failure, touched.tolist()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_functions_behave_the_same(seed, count=60):
+@pytest.mark.parametrize(("seed", "piece_length"), [(0, 1024), (1, 1024), (2, 1024), (3, 12)])
+def test_random_functions_behave_the_same(seed, piece_length, count=60):
     text = RUNTIME + random_functions(seed, count)
     results = "[verify_ir(unit), verify_ir(better), emit_wasm(unit), emit_wasm(better)]"
-    *problems, before, after = on_unit(results, text, SETUP + "let better = optimise(unit)")
+    *problems, before, after = on_unit(results, text, SETUP + f"let better = optimise_in_slices(unit, 5000, {piece_length})")
     assert problems == [[], []]
     plain, optimised = Runner(before), Runner(after)
     pairs = list(itertools.product(sorted(set(EDGES)), repeat=2))
@@ -234,7 +234,7 @@ def test_a_kernel_from_source_keeps_only_the_checks_that_can_fail(compiler):
 
 
 def test_slices_do_not_change_the_result():
-    results = "map_each([1, 900, 1000000], fn(slots) dump_ir(optimise_in_slices(unit, slots)) end)"
+    results = "map_each([1, 900, 1000000], fn(slots) dump_ir(optimise_in_slices(unit, slots, 40)) end)"
     alone, in_groups, together = on_unit(results, RUNTIME + random_functions(7, 20), SETUP)
     assert alone == in_groups == together
 
