@@ -113,6 +113,7 @@ _ONLY_FOR = {
     "--timeout": ("run", "repl"),
     "--": ("run", "repl"),
     "--bootstrap": ("run", "check", "build"),
+    "--time-passes": ("run", "check", "build"),
 }
 _COMMANDS = ("run", "repl", "check", "build", "devices")
 

@@ -19,6 +19,7 @@ from octoflow.machine import Machine
 from octoflow.permissions import Permissions
 from octoflow.repl import Session
 from octoflow.repl.completion import Vocabulary
+from octoflow.repl.input import Lines, next_entry
 from octoflow.repl.syntax import Form, Parser
 from octoflow.services import Bridge
 
@@ -207,6 +208,18 @@ def test_errors_are_placed_within_entries(octoflow):
 )
 def test_exit_status(octoflow, entries, status, output):
     assert octoflow("repl", *["--timeout", "0.3"] * ("while" in entries), input=entries)[:2] == (status, output)
+
+
+def test_closed_input_is_empty(octoflow):
+    assert octoflow("repl", input=None, stdin=None, preexec_fn=lambda: os.close(0)) == (0, "", "")
+
+
+def test_a_long_block_is_not_parsed_for_each_line(compiler):
+    block = "\n".join(["let a = [", *["  1,"] * 2000, "  2]"])
+    parser, asked = Parser(compiler), []
+    form_of, parser.form_of = parser.form_of, lambda text: asked.append(text) or form_of(text)
+    assert next_entry(Lines(f"{block}\na"), parser) == block
+    assert len(asked) < 100
 
 
 def test_a_pipe_is_answered_at_once(octoflow):

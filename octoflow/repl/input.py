@@ -56,12 +56,24 @@ def next_entry(lines: Lines, parser: Parser) -> str | None:
     while (text := lines.take()) is not None and parser.form_of(text) is Form.BLANK:
         pass
     while text is not None:
-        form = parser.form_of(text)
-        count = lines.peek(0, wait=True) is not None if form is Form.UNFINISHED else _sequel(text, lines, parser)
+        count = (_needed if parser.form_of(text) is Form.UNFINISHED else _sequel)(text, lines, parser)
         if not count:
             break
         text += "".join(f"\n{lines.take()}" for _ in range(count))
     return text
+
+
+def _needed(text: str, lines: Lines, parser: Parser) -> int:
+    """How many lines to add to an unfinished text. Asking the parser after each would be slow for a long block."""
+    if lines.peek(0, wait=True) is None:
+        return 0
+    inner: list[str] = []
+    while (line := lines.peek(len(inner))) is not None and (indentation(line) > indentation(text) or not line):
+        inner.append(line)
+    count = len(inner)
+    while count > 1 and parser.form_of("\n".join([text, *inner[:count]])) is not Form.UNFINISHED:
+        count //= 2
+    return max(count, 1)
 
 
 def _sequel(text: str, lines: Lines, parser: Parser) -> int:
@@ -84,4 +96,4 @@ def _sequel(text: str, lines: Lines, parser: Parser) -> int:
 
 
 def indentation(line: str) -> int:
-    return len(line) - len(line.lstrip(" \t"))
+    return next((column for column, character in enumerate(line) if character not in " \t"), len(line))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 
 from bootstrap.errors import FAILED, INTERRUPTED, REFUSED, FlowFault
@@ -17,6 +18,8 @@ Report = Callable[[str], object]
 
 def repl(session: Session, report: Report) -> int:
     """Serve standard input to its end. Gives 0 on a terminal, and otherwise the status of the first entry to fail."""
+    if sys.stdin is None:  # it is closed, so descriptor 0 may be some other file
+        return 0
     if os.isatty(0):
         session.machine.services["read_line"] = lambda: Lines(descriptor=0).read_line()
         return _converse(session, report)
