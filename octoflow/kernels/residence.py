@@ -57,12 +57,12 @@ class Residence:
 
     def _send(self, array: int, room: int, job: Job | None, needed: Container[int] = ()) -> Buffer:
         size, place = self._words.size(array), self._words.bytes[array + layout.ARRAY_PLACE]
-        buffer = self._buffers[array] = self._allocate(max(size, room), job.arrays if job else needed)
+        pattern = self._pattern(array) if size and place & UNFILLED else None
+        room = max(size + -size % 4, room)  # the device fills whole words more cheaply
+        buffer = self._buffers[array] = self._allocate(room, job.arrays if job else needed, pattern)
         self._held += buffer.size
         self._words.bytes[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
-        if size and place & UNFILLED:
-            self._device.fill(buffer, size, 0, self._pattern(array))
-        elif size:
+        if size and not pattern:
             started = time.perf_counter()
             self._device.upload(buffer, self._host_address(array), size)
             self.uploading += time.perf_counter() - started
@@ -72,12 +72,12 @@ class Residence:
     def _pattern(self, array: int) -> bytes:
         return self._words.bytes[array + layout.ARRAY_PATTERN : array + layout.ARRAY_PATTERN + 8].tobytes()
 
-    def _allocate(self, size: int, needed: Container[int]) -> Buffer:
+    def _allocate(self, size: int, needed: Container[int], pattern: bytes | None = None) -> Buffer:
         while True:
             try:
                 if self._limit is not None and self._held + size > self._limit:
                     raise OutOfDeviceMemory(f"its arrays need more than the {self._limit} bytes of --gpu-memory")
-                return self._device.allocate(size)
+                return self._device.allocate(size, pattern)
             except OutOfDeviceMemory:
                 spare = next((array for array in self._buffers if array not in needed), None)
                 if spare is None:

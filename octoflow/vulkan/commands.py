@@ -88,7 +88,7 @@ class Queue:
 
     def start_transfer(self, addresses: tuple[int, ...], staged: int = 0) -> tuple[Batch, int]:
         """Get ready to record a transfer on these device buffers. Gives the offset of `staged` bytes of staging."""
-        batch = self._recording()
+        batch = self._batch if self._batch.is_recording else self._recording()
         if batch.staged + staged > STAGING_SIZE or batch.transfers >= _MOST_TRANSFERS:
             self.submit()
             batch = self._recording()

@@ -93,9 +93,13 @@ class Device:
         """False once the device is lost or closed, and in a forked child, which must open one of its own."""
         return self._access.problem() is None
 
-    def allocate(self, size: int) -> Buffer:
+    def allocate(self, size: int, pattern: bytes | None = None) -> Buffer:
+        """With a `pattern`, it is filled as by `fill`."""
         with self._access:
-            return self.pool.allocate(size)
+            buffer = self.pool.allocate(size)
+            if pattern:
+                self._transfers.fill(buffer, 0, size, pattern)
+            return buffer
 
     def upload(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
         """Copy host memory as it is now.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 
 from octoflow.vulkan.allocation import Allocation, Allocator
 from octoflow.vulkan.errors import OutOfDeviceMemory
@@ -12,6 +13,7 @@ _SLAB_SIZE = 16 << 20
 _MOST_SLOTS = 4096
 
 
+@lru_cache(maxsize=1024)
 def size_class(size: int) -> int:
     """A power of two up to 1 MiB. Above that there are eight steps to each doubling, to waste at most an eighth."""
     power = max(1 << (size - 1).bit_length(), _SMALLEST_CLASS)
