@@ -70,6 +70,7 @@ class Exchange:
             "carried": request.carried,
             "timed": request.lasting,
             "shares_library": shares_library,
+            "hasty": request.hasty,
             "key": request.key,
         }
 

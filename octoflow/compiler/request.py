@@ -47,7 +47,7 @@ class Request:
 
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, nothing of it goes to the disk cache, and its
     passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
-    another `emit`, it may then run only that last pass, and give no unit.
+    another `emit`, it may then run only that last pass, and give no unit. `hasty` Wasm has no SIMD forms.
     """
 
     def __init__(
@@ -70,6 +70,7 @@ class Request:
         held_types: dict[int, int] | None = None,
         lasting: bool = True,
         key: int = 0,
+        hasty: bool = False,
     ) -> None:
         if aim not in AIMS or emit not in EMITS:
             raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
@@ -90,6 +91,7 @@ class Request:
         self.held_types = dict(held_types or {})
         self.lasting = lasting
         self.key = key
+        self.hasty = hasty
         if text is not None:
             self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
 

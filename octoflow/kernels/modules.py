@@ -39,13 +39,12 @@ class Guest:
         self.number = GUEST_UNITS * self.unit.request.key << 32 | self.unit.entries[-1][1]
         self._compiler = compiler
         self._spirv = reply.spirv[-1][2] if reply.spirv else None
-        self._wasm = b""
         self._module: Module | None = None
         self._is_hasty = False
         self._threads = 0
 
-    def _emit(self, emit: str) -> Reply:
-        return _compile(self._compiler.on_cpu(), self.unit.request.changed(emit=emit))
+    def _emit(self, emit: str, hasty: bool = False) -> Reply:
+        return _compile(self._compiler.on_cpu(), self.unit.request.changed(emit=emit, hasty=hasty))
 
     def spirv(self) -> bytes:
         if self._spirv is None:
@@ -59,8 +58,7 @@ class Guest:
         self._threads += threads
         hasty = is_straight and self._threads < _HASTY_THREADS
         if self._module is None or (self._is_hasty and not hasty):
-            self._wasm = self._wasm or self._emit("wasm").output
-            self._module, self._is_hasty = compile_module(self._wasm, hasty), hasty
+            self._module, self._is_hasty = compile_module(self._emit("wasm", hasty).output, hasty), hasty
         return self._module
 
 
