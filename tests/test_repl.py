@@ -151,6 +151,13 @@ def test_kernels_on_a_device(octoflow, lavapipe):
     assert "llvmpipe" in errors
 
 
+def test_a_kernel_is_not_given_a_record_without_annotations(octoflow):
+    entries = "struct V(x)\nkernel both(v) return v.x + V(0.5).x end\nboth(V(2.5), grid=1)"
+    status, output, errors = octoflow("repl", input=entries)
+    assert (status, output) == (1, "")
+    assert "annotat" in errors
+
+
 def test_a_module_runs_once_and_options_apply(octoflow):
     (octoflow.folder / "lib").mkdir()
     (octoflow.folder / "lib/tally.flow").write_text('print("loaded")\nvar n = 0\nfn up() n += 1 return n end')
@@ -286,7 +293,7 @@ def test_completion(session):
         "missing.": [],
         "exit().": [],
         "load_": ["load_data"],
-        "echo": [],
+        "repl_": [],
     }
     vocabulary = Vocabulary(session)
     assert {typed: vocabulary.complete(typed)[1] for typed in expected} == expected

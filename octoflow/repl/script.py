@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from octoflow.repl.syntax import Outline
 
 _WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_PROLOGUE = 'use "stdlib/compiler/echo"\n'
+_PROLOGUE = 'use "stdlib/compiler/repl_support"\n'
 
 Key = tuple[str, str]  # "variable", "callable" or "use", and a name
 

@@ -54,7 +54,7 @@ class Session:
         entry = Entry(number, text, self.parser.outline(text))
         self._entries[entry.name] = entry
         form = self.parser.form_of(text)
-        frame = ("echo_value((", "))") if form is Form.EXPRESSION else ("", "")
+        frame = ("repl_echo_value((", "))") if form is Form.EXPRESSION else ("", "")
         if form in (Form.UNFINISHED, Form.BROKEN) and self.parser.is_meant_as_expression(text):
             frame = ("let _ =", "")
         unit = self._load(entry, frame)
@@ -67,7 +67,7 @@ class Session:
         found: list[str] = []
         self.machine.services["offer_fields"] = found.extend
         try:
-            self.machine.run(self._load(Entry(self.next_number, expression, Outline()), ("echo_fields(", ")")))
+            self.machine.run(self._load(Entry(self.next_number, expression, Outline()), ("repl_offer_fields(", ")")))
         except (CompileError, FlowFault):
             pass
         return found
