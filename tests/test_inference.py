@@ -69,6 +69,13 @@ PROGRAMS = {
     "variable that hides a builtin only sometimes": (
         "for len in [3, fn(x) 9 end]\nprint(len([1, 2]))\nend\nlet max = max([1, 5])\nprint(max)"
     ),
+    "a name that is declared again": (
+        "enum E(A, B)\nkernel k(a: [int]) -> float\nlet x = E.B\nlet n = int(x)\nlet x = a\nlet x = x[0] + n\n"
+        "if n == 1 let y = a print(y[0]) end\nlet y = x\nlet x = 0.5\nreturn x + y\nend\nprint(k([3]))\n"
+        'fn f(p)\nlet g = fn() p end\nlet p = "s"\nvar q = 1\nif len(p) == 1 let q = [p] end\n'
+        "for i in range(2) let i = [i] print(i) end\nfor i in p print(i) end\nreturn [g(), p, q]\nend\nprint(f(1))\n"
+        "fn w(b: u8) -> int\nlet v = b\nlet r = v + 10\nlet v = 1000\nreturn r + v\nend\nprint(w(250))"
+    ),
     "builtins as values": (
         'print(map_each([{"a": 1}], map_values))\nprint(map_each([65.5, 66], chr))\nprint(map_each([4, 9], sqrt))\n'
         'print(map_each(["b a"], trim))\nprint(sort_by([[1, 2], [3]], len))\nprint(try(map_each([1], ord)).error)'
