@@ -109,6 +109,17 @@ CASES = {
         f"; {COUNTED}; Poll; Bounds k 4 @30; Store _ _ i #Heap,8,4096; Bounds k 2 @31; End; Return",
         {"^  Check Bounds.*@30": 1, "^    Bounds.*@31": 1, "Poll": 0, "Interrupt": 1},
     ),
+    "bounds_make_a_loop_brief": (
+        f"Entry Void; {LENGTH.replace('n =', 'length =')}; n = Argument #240; start = Argument #248; Set.I64 start #0"
+        f"; {COUNTED}; Interrupt; Bounds i length; Store data i i #Heap,8,0; End; Return",
+        {"Bounds": 1, "Interrupt": 0},
+    ),
+    "hoists_a_division_safely": (
+        f"Host Void; n = Param #0; k = Param #1; Set.I64 0 #0; {COUNTED}; Store _ _ i #Heap,8,4096"
+        "; some = NotEqual.Bool k 0; Check some #ZeroDivisor; q = QuotientUnsigned n k; Store _ _ q #Heap,8,4104"
+        "; End; Return",
+        {"^  %\\d+ = (Or|QuotientUnsigned)": 2, "^    Check": 1},
+    ),
     "takes_in_barriers": (
         "Entry Void WAITS; Call #wait; v = Call 192:I32 0 #element; Return",
         {"Barrier": 1, "Call": 0},
