@@ -216,7 +216,8 @@ class Runner:
 def test_random_functions_behave_the_same(seed, piece_length, count=60):
     text = RUNTIME + random_functions(seed, count)
     results = "[verify_ir(unit), verify_ir(better), emit_wasm(unit), emit_wasm(better)]"
-    *problems, before, after = on_unit(results, text, SETUP + f"let better = optimise_in_slices(unit, 5000, {piece_length})")
+    setup = SETUP + f"let better = optimise_in_slices(unit, 5000, {piece_length})"
+    *problems, before, after = on_unit(results, text, setup)
     assert problems == [[], []]
     plain, optimised = Runner(before), Runner(after)
     pairs = list(itertools.product(sorted(set(EDGES)), repeat=2))
