@@ -107,6 +107,18 @@ def test_running_out_of_memory_can_be_caught():
     assert printed(source, max_memory=16 * MEGABYTE) == [*["out of memory"] * 4, "500000"]
 
 
+def test_extending_by_zeros_gives_zeros_in_fresh_and_reused_memory():
+    source = """
+    var total = 0
+    for i in range(60)
+      let a = array_new(i + 1, u8(255))
+      extend(a, array_new(100000 + 5000 * i, u8(0)))
+      for j in range(i + 1, len(a)) total += a[j]  a[j] = 255 end
+    end
+    print(total)"""
+    assert printed(source, max_memory=16 * MEGABYTE) == ["0"]
+
+
 def test_arrays_of_zeros_are_zeros_in_reused_memory():
     source = """
     var total = 0
