@@ -76,6 +76,7 @@ PROGRAMS = {
         "for i in range(2) let i = [i] print(i) end\nfor i in p print(i) end\nreturn [g(), p, q]\nend\nprint(f(1))\n"
         "fn w(b: u8) -> int\nlet v = b\nlet r = v + 10\nlet v = 1000\nreturn r + v\nend\nprint(w(250))"
     ),
+    "format strings inside holes": r'print("{f\"a\"} {f\"{{\"} {len(f\"x\\ny\")} {len(\"{{\")}")',
     "builtins as values": (
         'print(map_each([{"a": 1}], map_values))\nprint(map_each([65.5, 66], chr))\nprint(map_each([4, 9], sqrt))\n'
         'print(map_each(["b a"], trim))\nprint(sort_by([[1, 2], [3]], len))\nprint(try(map_each([1], ord)).error)'
