@@ -240,6 +240,13 @@ def test_a_module_asks_only_for_what_it_uses(compiler, element, statement, featu
     assert needs_of(modules(compiler, source)["k"]) == ({"int64", "buffer_address"} | features, 0)
 
 
+def test_a_module_that_does_not_blame_is_the_same_wherever_its_source_lies(compiler):
+    plain = modules(compiler, SCALE, blames=False)["scale"]
+    validate(plain)
+    assert modules(compiler, "// moved" + SCALE, blames=False)["scale"] == plain
+    assert modules(compiler, "// moved" + SCALE)["scale"] != modules(compiler, SCALE)["scale"]
+
+
 def test_a_module_carries_its_source(compiler):
     source = SCALE + "// " + "é€" * 120_000 + "\n"
     module = modules(compiler, source, carried=source)["scale"]

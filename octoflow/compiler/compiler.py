@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 RUNTIME_REQUEST = Request(RUNTIME, aim="runtime", placement=Placement(0, 1 << 16, 0, 1))
 # Well clear of the runtime, so that the two can be built at once.
-COMPILER_REQUEST = Request(os.path.join(SELFHOST, "main.flow"), placement=Placement(1, 1 << 24, 0, 1 << 13))
+COMPILER_REQUEST = Request(
+    os.path.join(SELFHOST, "main.flow"), placement=Placement(1, 1 << 24, 0, 1 << 13), blames=False
+)
 _SMALLEST_FOR_A_GPU = 1 << 20  # of the main file; below this the cost of choosing would be felt
 
 

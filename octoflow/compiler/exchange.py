@@ -68,6 +68,7 @@ class Exchange:
             "optimise": request.optimise,
             "verify": request.verify,
             "carried": request.carried,
+            "blames": request.blames,
             "timed": request.lasting,
             "shares_library": shares_library,
             "hasty": request.hasty,

@@ -45,6 +45,7 @@ class Request:
     where a session's earlier units have put its declarations; the `request` of the unit that is made has those of its
     own text. `held_types` gives a late kernel the types of a session's globals, by address.
 
+    SPIR-V that `blames` says why and where a thread failed; without that it is quicker to compile and to run.
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, nothing of it goes to the disk cache, and its
     passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
     another `emit`, it may then run only that last pass, and give no unit. `hasty` Wasm has no SIMD forms.
@@ -64,6 +65,7 @@ class Request:
         optimise: bool = True,
         verify: bool = False,
         carried: str = "",
+        blames: bool = True,
         pinned: dict[str, bytes | None] | None = None,
         resume_at: int = -1,
         addresses: dict[tuple[str, str], int] | None = None,
@@ -85,6 +87,7 @@ class Request:
         self.optimise = optimise
         self.verify = verify
         self.carried = carried
+        self.blames = blames
         self.pinned = dict(pinned or {})
         self.resume_at = resume_at
         self.addresses = dict(addresses or {})

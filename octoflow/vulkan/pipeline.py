@@ -14,7 +14,7 @@ _CACHE_HEADER_BYTES = 32
 _MOST_THREADS = 1 << 31  # in one vkCmdDispatch, so that a shader may number them in 32 bits before adding `first`
 _SPREAD_SHIFT = 56  # where the spread lies in the word that holds the first thread
 _WARP_BITS = 5
-_LANES_AT_ONCE = 1 << 16  # about what a big GPU holds of a kernel that needs many registers
+_LANES_AT_ONCE = 1 << 18  # measured on an H100: a few times what it holds of a kernel that needs many registers
 
 
 def spread_of(threads: int) -> int:
