@@ -57,7 +57,7 @@ def test_stage_0_steps_in_for_a_last_good_compiler_that_fails(compiler, monkeypa
     monkeypatch.setenv("OCTOFLOW_CACHE", str(tmp_path))
     monkeypatch.setattr(toolchain, "_loaded", [])
     monkeypatch.setattr(toolchain, "bootstrap", lambda on_lap: (good.runtime, good.compiler))
-    cache.write("last-good-toolchain", b"old")
+    cache.write(toolchain._LAST_GOOD, b"old")
     cache.write("old.runtime", good.runtime.to_bytes().replace(b"\0asm", b"\0bad"))
     cache.write("old.compiler", good.compiler.to_bytes())
     assert toolchain.toolchain().has_same_code(good)

@@ -112,9 +112,9 @@ def test_a_huge_source_is_refused(octoflow, main, tmp_path):
 @pytest.mark.parametrize("body", ["while true end", "sleep(1000000)", "read_line()"])
 def test_timeout_is_not_caught(octoflow, main, body):
     source = f'fn wait() {body} end\nprint("before")\nprint(try(wait()))'
-    with octoflow.start(*main, "--timeout", "0.5", source=source) as process:
+    with octoflow.start(*main, "--timeout", "3", source=source) as process:  # stage 0 loads within that time
         assert process.wait(120) == 1
-        assert process.communicate() == ("before\n", "octoflow: error: timed out after 0.5 s (--timeout)\n")
+        assert process.communicate() == ("before\n", "octoflow: error: timed out after 3 s (--timeout)\n")
 
 
 def test_ctrl_c(octoflow, main):

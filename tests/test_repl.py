@@ -214,7 +214,7 @@ def test_errors_are_placed_within_entries(octoflow):
     ],
 )
 def test_exit_status(octoflow, entries, status, output):
-    assert octoflow("repl", *["--timeout", "0.3"] * ("while" in entries), input=entries)[:2] == (status, output)
+    assert octoflow("repl", *["--timeout", "2"] * ("while" in entries), input=entries)[:2] == (status, output)
 
 
 def test_closed_input_is_empty(octoflow):

@@ -1,7 +1,19 @@
 """The Wasm emitter's conventions, on hand-written IR."""
 
 import pytest
-from wasm_harness import CONSTANTS, ENUMS, IMPORTS, RUNTIME, SAVED, SHARED, STATIC_BASE, Machine, emit, run_natively
+from wasm_harness import (
+    CONSTANTS,
+    ENUMS,
+    IMPORTS,
+    RUNTIME,
+    SAVED,
+    SHARED,
+    STATIC_BASE,
+    Machine,
+    emit,
+    on_unit,
+    run_natively,
+)
 
 from octoflow.compiler import Request
 from octoflow.engine import Trap, compile_module
@@ -188,3 +200,10 @@ def test_a_module_of_kernels_holds_nothing_for_host_code(compiler):
     compile_module(module)
     assert b"poll" not in module and b"fail_check" not in module
     assert b"poll" in compiler.compile(Request("<source>", text="while true end")).output
+
+
+def test_a_unit_whose_draft_would_be_too_large_gives_no_module():
+    sizes = "[len(emit_wasm(unit, true, 1000000)), len(emit_wasm(unit, true, 1000))]"
+    fitting, refused = on_unit(sizes, RUNTIME + HOST)
+    assert fitting > 0
+    assert refused == 0
