@@ -15,7 +15,7 @@ from wasm_harness import (
     run_natively,
 )
 
-from octoflow.compiler import Request
+from octoflow.compiler import CompileError, Request
 from octoflow.engine import Trap, compile_module
 
 MAX, MIN = 2**63 - 1, -(2**63)
@@ -207,3 +207,9 @@ def test_a_unit_whose_draft_would_be_too_large_gives_no_module():
     fitting, refused = on_unit(sizes, RUNTIME + HOST)
     assert fitting > 0
     assert refused == 0
+
+
+def test_a_function_that_the_engine_would_not_take_is_a_compile_error(compiler):
+    source = "".join(f"let v{n} = argc()\n" for n in range(60_000)) + "".join(f"print(v{n})\n" for n in range(60_000))
+    with pytest.raises(CompileError, match="too-large"):
+        compiler.compile(Request("<source>", text=source))
