@@ -28,7 +28,7 @@ Permissions (a program has none unless they are given; repeat one to give severa
 
 Compiling
   -I DIR                     also look for modules in DIR
-  --compile-on auto|cpu|gpu  where the compiler's passes run
+  --compile-on auto|cpu|gpu  where the compiler's passes run; a driver may take minutes over the first use of gpu
   --bootstrap                running: stage 0 interprets FILE. check, build: stage 0 runs the compiler
   --emit WHAT                tokens, ast, names, lowered (the IR before optimising), ir, wasm or spirv
   -o OUT                     where to write it; text goes to stdout by default. For spirv, a folder
