@@ -30,7 +30,7 @@ Compiling
   -I DIR                     also look for modules in DIR
   --compile-on auto|cpu|gpu  where the compiler's passes run; a driver may take minutes over the first use of gpu
   --bootstrap                running: stage 0 interprets FILE. check, build: stage 0 runs the compiler
-  --emit WHAT                tokens, ast, names, lowered (the IR before optimising), ir, wasm or spirv
+  --emit WHAT                tokens, ast, names, types, lowered (the IR before optimising), ir, wasm or spirv
   -o OUT                     where to write it; text goes to stdout by default. For spirv, a folder
   --time-passes              print each pass's time on stderr
   --verify                   check the compiler's data after each pass
@@ -40,7 +40,7 @@ Compiling
 Exit status: 0 on success, 1 for a run-time error, 2 for a compile or usage error.
 Compiled code is cached; OCTOFLOW_CACHE moves the cache."""
 
-_EMITTED = ("tokens", "ast", "names", "lowered", "ir", "wasm", "spirv")
+_EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv")
 _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
 

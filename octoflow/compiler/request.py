@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # In the order of the enums Aim and Emit.
 AIMS = ("runtime", "run", "check", "kernel")
-EMITS = ("tokens", "syntax", "ast", "names", "check", "lowered", "ir", "layout", "wasm", "spirv")
+EMITS = ("tokens", "syntax", "ast", "names", "types", "check", "lowered", "ir", "layout", "wasm", "spirv")
 
 # A stack frame has 8 bits for its unit. Kernels that a program compiles take the multiples of this, and no other does.
 GUEST_UNITS = 256
