@@ -22,7 +22,7 @@ STRING_OFFSET = 8
 STRING_BYTES = 16
 
 # The members of Request in stdlib/runtime/host.flow.
-WRITE, EXIT, SERVICE, REPLY, EXHAUSTED = range(5)
+WRITE, EXIT, SERVICE, REPLY, EXHAUSTED, EXCHANGE, FILL, DROP = range(8)
 HOST_FAILED = -(1 << 63)
 BARE_BYTES = 1 << 48
 

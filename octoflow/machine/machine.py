@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bootstrap.host import Bridge
     from octoflow.compiler import Unit
     from octoflow.engine import Instance, Module
+    from octoflow.machine.buffers import Buffers
 
 _MARSHAL_VERSION = 2  # the last without back references
 _LONG_TEXT = 2000
@@ -53,6 +54,8 @@ class Machine:
             layout.SERVICE: self._serve,
             layout.REPLY: self._deliver_reply,
             layout.EXHAUSTED: _exhausted,
+            layout.EXCHANGE: self._exchange,
+            layout.DROP: self._drop,
         }
         self.interruptible: set[str] = set()  # services that a signal can end, since the main thread calls them
         self.after_run: list[Callable[[], object]] = []
@@ -64,6 +67,7 @@ class Machine:
         self._guest: Unit | None = None
         self._runner: Runner | None = None
         self._reply = b""
+        self._buffers: Buffers | None = None
         self._known_size = 0
 
         layout.prefer_huge_pages(self.memory)
@@ -180,15 +184,36 @@ class Machine:
             raise Trap("out of bounds memory access")
         return self.memory.view[address : address + size]
 
+    def _string_at(self, address: int) -> str:
+        header = self._bytes_at(address, layout.STRING_BYTES + 8).cast("q")
+        text = self._bytes_at(address + header[layout.STRING_OFFSET >> 3], header[layout.STRING_BYTES >> 3])
+        return bytes(text).decode(errors="replace")
+
+    def _drop(self, address: int, _b: int, _c: int) -> int:
+        self.bridge.call("close_handle", [self._string_at(address)])
+        return 0
+
     def _write(self, address: int, size: int, _: int) -> int:
         self.flush()
         self.write(bytes(self._bytes_at(address, size)))
         return 0
 
-    def _serve(self, address: int, size: int, room: int) -> int:
+    def _exchange(self, address: int, size: int, room: int) -> int:
+        if self._buffers is None:
+            from octoflow.machine.buffers import Buffers
+
+            self._buffers = Buffers(self._bytes_at)
+            self.requests[layout.FILL] = self._buffers.fill
+            self.on_close.append(lambda: self.bridge.call("close_handles", []))
+        self.flush()
+        return self._serve(address, size, room, self._buffers)
+
+    def _serve(self, address: int, size: int, room: int, buffers: Buffers | None = None) -> int:
         name: str
         arguments: list[Any]
         name, arguments = marshal.loads(self._bytes_at(address, size))
+        if buffers:
+            arguments = buffers.receive(arguments)
         if name in _FLUSHING_SERVICES:
             self.flush()
         service = self.services.get(name) or (lambda *_: self.bridge.call(name, arguments))
@@ -199,6 +224,8 @@ class Machine:
             result = service(*arguments)
         if self._is_interrupted():
             raise Trap("interrupted")
+        if buffers:
+            result = buffers.send(result)
         if type(result) is bytes and len(result) > room:
             self._reply = result
             return layout.BARE_BYTES + len(result)
@@ -229,10 +256,8 @@ class Machine:
             return FlowFault("stack overflow")
         if not error.thrown:
             return FlowFault(f"the program was stopped: {error.message}")
-        message = self._words[layout.ERROR_MESSAGE >> 3]
-        header = self._bytes_at(message, layout.STRING_BYTES + 8).cast("q")
-        text = self._bytes_at(message + header[layout.STRING_OFFSET >> 3], header[layout.STRING_BYTES >> 3])
-        return FlowFault(bytes(text).decode(errors="replace"), self.trace(self._words[layout.ERROR_TOP >> 3]))
+        message = self._string_at(self._words[layout.ERROR_MESSAGE >> 3])
+        return FlowFault(message, self.trace(self._words[layout.ERROR_TOP >> 3]))
 
     def trace(self, top: int) -> list[tuple[str, int, int]]:
         """The frames under this top of the shadow stack, innermost first, without the library's.

@@ -34,6 +34,13 @@ _TYPE_NAMES = {str: "string", bytes: "[u8]", list: "array", dict: "map", type(No
 Service = Callable[..., object]
 
 
+class Handle:
+    """Something that stays open between calls. A first parameter of such a type takes a name from Bridge.hold."""
+
+    def close(self) -> None:
+        """It must not fail, nor mind being called twice."""
+
+
 class Bridge:
     """One program's view of the host. `extra` adds services, or replaces the standard ones."""
 
@@ -41,10 +48,28 @@ class Bridge:
         self.permissions = permissions
         self.args = args
         self.started = self.timer_started = time.perf_counter()
-        self._services = dict(extra or {})
+        self._services: dict[str, Service] = {"close_handle": self._close_handle, "close_handles": self._close_all}
+        self._services.update(extra or {})
+        self._held: dict[str, Handle] = {}
+        self._handles_given = 0
 
     def offer(self, services: dict[str, Service]) -> None:
         self._services.update(services)
+
+    def hold(self, handle: Handle) -> str:
+        """A name for the program, which passes it to host_handle so that the handle is closed when it is lost."""
+        self._handles_given += 1
+        name = f"handle {self._handles_given}"
+        self._held[name] = handle
+        return name
+
+    def _close_handle(self, name: object) -> None:
+        if handle := self._held.pop(str(name), None):
+            handle.close()
+
+    def _close_all(self) -> None:
+        while self._held:
+            self._held.popitem()[1].close()
 
     def call(self, name: str, arguments: list[object]) -> object:
         """Runs a service. Whatever a program may catch is raised as a FlowFault."""
@@ -58,8 +83,11 @@ class Bridge:
         hints = [hint for parameter, hint in function.__annotations__.items() if parameter != "return"]
         supplied = [self] if hints[:1] == [Bridge] else []
         expected = [getattr(hint, "__origin__", hint) for hint in hints[len(supplied) :]]
+        takes_handle = bool(expected) and isinstance(expected[0], type) and issubclass(expected[0], Handle)
 
         def service(*arguments: object) -> object:
+            if takes_handle and arguments:
+                arguments = (self._held.get(str(arguments[0])), *arguments[1:])
             _check_arguments(name, arguments, expected)
             try:
                 return function(*supplied, *arguments)

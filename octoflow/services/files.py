@@ -1,10 +1,9 @@
-"""Files and folders. Every other service reads and writes through read_bytes and write_bytes."""
+"""Files and folders."""
 
-import errno
 import os
-import stat
 
 from octoflow.services import Bridge, system_text
+from octoflow.services.drafts import Draft
 
 
 def read_bytes(bridge: Bridge, path: str) -> bytes:
@@ -28,40 +27,8 @@ def read_lines(bridge: Bridge, path: str) -> list[str]:
 
 
 def write_bytes(bridge: Bridge, path: str, data: bytes) -> None:
-    bridge.permissions.require("write", path)
-    if _is_replaceable(path):
-        _replace(os.path.realpath(path), data)
-    else:
-        with open(path, "wb") as file:
-            file.write(data)
-
-
-def _is_replaceable(path: str) -> bool:
-    """Whether a new file can take this one's place: not so for devices, pipes and files in read-only folders."""
-    if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")) or not os.path.basename(path):
-        return False
-    try:
-        mode = os.stat(path).st_mode
-    except FileNotFoundError:
-        return True
-    return stat.S_ISREG(mode) and os.access(os.path.dirname(os.path.realpath(path)), os.W_OK)
-
-
-def _replace(target: str, data: bytes) -> None:
-    """Writes beside the target and then renames, so that a failed write leaves the old file whole."""
-    exists = os.path.exists(target)
-    if exists and not os.access(target, os.W_OK):
-        raise OSError(errno.EACCES, "")
-    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if exists:
-                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-            file.write(data)
-        os.replace(draft, target)
-    finally:
-        if os.path.lexists(draft):
-            os.remove(draft)
+    with Draft(bridge, path) as draft:
+        draft.file.write(data)
 
 
 def write_file(bridge: Bridge, path: str, text: str) -> None:
