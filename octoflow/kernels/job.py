@@ -78,6 +78,12 @@ class Job:
     def written(self) -> set[int]:
         return {array for array, written in zip(self.arrays, self._written, strict=True) if written}
 
+    def overwrites(self, array: int) -> bool:
+        """Whether the threads will set every element of an unfilled array, and read none before that."""
+        use = self.arrays.index(array)
+        is_result = self.offsets[use] == layout.ARGUMENT_RESULT
+        return self.first == 0 and bool(is_result or (self.flags & layout.KERNEL_UNCHECKED and self._written[use]))
+
     def bytes_written(self) -> int:
         return sum(map(self._words.size, self.written()))
 

@@ -1,8 +1,8 @@
 """Runs launches on a Vulkan device.
 
 A program's launch is waited for, so that its fault is raised at the call, where `try` expects it. The compiler's are
-only recorded until the host reads a result: a fault in one is an internal error, which nothing catches. A driver that
-cuts loops short must be checked after every launch, whoever makes it.
+only recorded until the host reads a result: a fault in one is an internal error, which nothing catches. So are those of
+the library that cannot fail. A driver that cuts loops short must be checked after every launch, whoever makes it.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from octoflow.kernels import costs, layout
 from octoflow.kernels.residence import Residence
 from octoflow.kernels.workers import usable_cores
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, open_device
+from octoflow.vulkan.spirv import can_fail
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -70,7 +71,7 @@ class Offload:
         try:
             pipeline = self._pipelines.get(job.number) or self._prepare(job)
             arguments = self.residence.arguments_of(job)
-            if self._options.for_compiler and not self.device.cuts_loops:
+            if not self._must_wait(job, pipeline):
                 self._record(job, pipeline, arguments, partial(self._note_late, job.kernel))
             elif not self._run_now(job, pipeline, arguments):
                 self.residence.forget_unfilled(job.arrays)
@@ -84,6 +85,12 @@ class Offload:
                 raise FlowFault(f"{self.device.name} failed: {failure}") from None
             return str(failure)
         return None
+
+    def _must_wait(self, job: Job, pipeline: Pipeline) -> bool:
+        if self.device.cuts_loops:
+            return True
+        is_sure = job.flags & layout.KERNEL_UNCHECKED and not can_fail(pipeline.spirv)
+        return not (self._options.for_compiler or is_sure)
 
     def finish(self) -> None:
         """At the end of a run, check the launches whose results were never read."""

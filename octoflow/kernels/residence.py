@@ -57,12 +57,13 @@ class Residence:
 
     def _send(self, array: int, room: int, job: Job | None, needed: Container[int] = ()) -> Buffer:
         size, place = self._words.size(array), self._words.bytes[array + layout.ARRAY_PLACE]
-        pattern = self._pattern(array) if size and place & UNFILLED else None
+        is_made_there = bool(size and place & UNFILLED)
+        pattern = self._pattern(array) if is_made_there and not (job and job.overwrites(array)) else None
         room = max(size + -size % 4, room)  # the device fills whole words more cheaply
         buffer = self._buffers[array] = self._allocate(room, job.arrays if job else needed, pattern)
         self._held += buffer.size
         self._words.bytes[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
-        if size and not pattern:
+        if size and not is_made_there:
             started = time.perf_counter()
             self._device.upload(buffer, self._host_address(array), size)
             self.uploading += time.perf_counter() - started

@@ -110,6 +110,11 @@ def needs_of(spirv: bytes) -> Needs:
     raise VulkanError("the bytes are not a whole SPIR-V module")
 
 
+def can_fail(spirv: bytes) -> bool:
+    """Our emitter sets the lowest bit of the generator's word in a module that holds no check."""
+    return not spirv[8] & 1
+
+
 def source_of(spirv: bytes) -> bytes:
     """The text in OpSource, if any."""
     needs_of(spirv)
