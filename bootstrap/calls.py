@@ -50,7 +50,8 @@ def _call_builtin(scope: Scope, node: Node, positional: list[Code], named: Named
 def _portable_builtin(scope: Scope, name: str, count: int) -> Definition | None:
     for definition in reversed(scope.program.loader.builtins.get(name, [])):
         wanted = len(definition.parameters)
-        if count == wanted or ("variadic" in definition.attributes and count >= wanted - 1):
+        required = sum(not parameter.children for parameter in definition.parameters)
+        if required <= count <= wanted or ("variadic" in definition.attributes and count >= wanted - 1):
             return definition
     return None
 
