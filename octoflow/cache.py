@@ -1,7 +1,10 @@
-"""The cache of compiled code on disk, shared by every OctoFlow process of one user.
+"""The store of compiled code on disk, shared by every OctoFlow process of one user.
 
 An entry is one file: its data, then a checksum. Entries appear by rename and never change, so readers need no lock.
-The cache only saves time: an entry that cannot be written or read is simply made again.
+The store only saves time: an entry that cannot be written or read is simply made again.
+
+Each write first adds a byte to the *tally* for each block that it will fill. Appending is atomic, so the tally's length
+bounds the store's size without a lock, even after a kill. Only when it passes the cap are the entries listed.
 """
 
 from __future__ import annotations
@@ -10,24 +13,46 @@ import os
 import sys
 import time
 import zlib
-from _blake2 import blake2b  # hashlib would load OpenSSL, which costs 3 ms at every start
+
+# hashlib would load OpenSSL, which costs 3 ms at every start.
+if sys.version_info >= (3, 12):
+    from _sha2 import sha256
+else:
+    from _sha256 import sha256  # type: ignore[import-not-found]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import BinaryIO
 
     from octoflow.engine import Module
 
-SIZE_LIMIT = 1 << 30
+DEFAULT_LIMIT = 1 << 30
+SMALLEST_LIMIT = 16 << 20  # the toolchain must fit
 
 # The entries have a folder to themselves, so pruning is harmless wherever OCTOFLOW_CACHE points.
 _ENTRIES = "octoflow-entries"
 _LOCKS = "octoflow-locks"
+_TALLY = "octoflow-tally"
+_DRAFT = ".part"
+_BLOCK = 4096
 _CHECKSUM_SIZE = 12
-_REFRESH_SECONDS = 3600
+_LONG_INPUT = 1 << 20  # which OpenSSL hashes sooner, loading included
+_REFRESH_SECONDS = 60
+_ABANDONED_SECONDS = 3600  # a draft this old was left by a process that was killed
+# The toolchain takes a minute to make again, so a day's flood of kernels must not push it out.
+_TOOLCHAIN = (".compiler", ".runtime")
+_TOOLCHAIN_GRACE_SECONDS = 86400
 
-_roots: dict[str, str] = {}
+_roots: dict[str, _Roots] = {}
 _held_locks: set[int] = set()
+
+
+class BadSetting(Exception):
+    """An environment variable makes no sense."""
+
+
+# Where it is
 
 
 def _preferred_root() -> str:
@@ -42,15 +67,18 @@ def _preferred_root() -> str:
     return os.path.join(base, "octoflow")
 
 
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only this user, or the system's administrator, can write to a file or folder."""
+    return sys.platform == "win32" or (status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022)
+
+
 def _make_private(folder: str) -> None:
-    """Create a folder, or check that only this user can write to it: native code is loaded from there."""
+    """Create a folder, or check that other users cannot write to it: native code is loaded from there."""
     os.makedirs(folder, 0o700, exist_ok=True)
-    if sys.platform != "win32":
-        status = os.stat(folder)
-        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-            raise PermissionError("other users can write to it")
+    if not _is_trusted(os.stat(folder)):
+        raise PermissionError(0, "other users can write to it")
     if not os.access(folder, os.W_OK | os.X_OK):
-        raise PermissionError("it is read-only")
+        raise PermissionError(0, "it is read-only")
 
 
 def _prepare(root: str) -> str:
@@ -77,30 +105,68 @@ def _temporary_root() -> str:
     return _prepare(root)
 
 
+class _Roots:
+    """`problem` says why the preferred folder is not written to. If it is only read-only, it is still read."""
+
+    def __init__(self, preferred: str) -> None:
+        self.problem = ""
+        try:
+            self.written = _prepare(preferred)
+        except OSError as error:
+            self.problem = f"{preferred} takes no entries: {error.strerror}"
+            self.written = _temporary_root()
+        self.read = [self.written]
+        try:
+            if self.problem and all(_is_trusted(os.stat(os.path.join(preferred, part))) for part in ("", _ENTRIES)):
+                self.read.append(preferred)
+        except OSError:
+            pass
+
+
+def roots() -> _Roots:
+    preferred = _preferred_root()
+    return _roots.get(preferred) or _roots.setdefault(preferred, _Roots(preferred))
+
+
 def cache_root() -> str:
     """`OCTOFLOW_CACHE`, else the user's cache folder; a private temporary folder if that is unsafe or unusable."""
-    preferred = _preferred_root()
-    if preferred not in _roots:
-        try:
-            _roots[preferred] = _prepare(preferred)
-        except OSError:
-            _roots[preferred] = _temporary_root()
-    return _roots[preferred]
+    return roots().written
+
+
+def size_limit() -> int:
+    if not (text := os.environ.get("OCTOFLOW_CACHE_SIZE")):
+        return DEFAULT_LIMIT
+    from octoflow.sizes import parse_size
+
+    try:
+        if (limit := parse_size(text)) < SMALLEST_LIMIT:
+            raise ValueError(f"at least {SMALLEST_LIMIT >> 20}M")
+    except ValueError as error:
+        raise BadSetting(f"OCTOFLOW_CACHE_SIZE takes {error}, not {text!r}") from None
+    return limit
+
+
+# Entries
 
 
 def digest(*parts: bytes) -> str:
-    """A name for the parts, which also depends on where one ends and the next begins."""
-    state = blake2b(digest_size=20)
+    """The SHA-256 of the parts, each after its length as 8 little-endian bytes."""
+    if sum(map(len, parts)) < _LONG_INPUT:
+        state = sha256()
+    else:
+        import hashlib
+
+        state = hashlib.sha256()
     for part in parts:
         state.update(len(part).to_bytes(8, "little"))
         state.update(part)
-    return state.hexdigest()
+    return str(state.hexdigest())
 
 
-def _path(folder: str, name: str) -> str:
+def _path(root: str, folder: str, name: str) -> str:
     if name in ("", ".", "..") or os.path.basename(name) != name:
         raise ValueError(f"a cache entry cannot be named {name!r}")
-    return os.path.join(cache_root(), folder, name)
+    return os.path.join(root, folder, name)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
@@ -114,60 +180,132 @@ def _remove(path: str) -> None:
         return
 
 
-def _intact_entry(path: str) -> memoryview | None:
+def _open_intact(name: str) -> tuple[BinaryIO, memoryview] | None:
+    """An entry's file, for the caller to close, and its data."""
+    for root in roots().read:
+        path = _path(root, _ENTRIES, name)
+        try:
+            file = open(path, "rb", buffering=0, opener=_open_private)  # noqa: SIM115
+        except OSError:
+            continue
+        try:
+            # The file is judged too, since whoever can write to a folder above could swap the store for another.
+            status = os.fstat(file.fileno())
+            content = memoryview(file.readall() or b"" if _is_trusted(status) else b"")
+            if content[-_CHECKSUM_SIZE:] == _checksum(content[:-_CHECKSUM_SIZE]):
+                if time.time() - status.st_mtime > _REFRESH_SECONDS:
+                    _refresh(path)
+                return file, content[:-_CHECKSUM_SIZE]
+        except OSError:
+            pass
+        file.close()
+    return None
+
+
+def _refresh(path: str) -> None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            content = memoryview(file.readall())
-            if time.time() - os.fstat(file.fileno()).st_mtime > _REFRESH_SECONDS:
-                os.utime(path)  # an entry in use is not old
+        os.utime(path)  # an entry in use is not old
     except OSError:
-        return None
-    data = content[:-_CHECKSUM_SIZE]
-    return data if content[-_CHECKSUM_SIZE:] == _checksum(data) else None
+        return
 
 
 def read(name: str) -> bytes | None:
     """The entry's data, or None if it is missing or damaged."""
-    data = _intact_entry(_path(_ENTRIES, name))
-    return None if data is None else bytes(data)
+    if not (found := _open_intact(name)):
+        return None
+    found[0].close()
+    return bytes(found[1])
 
 
-def write(name: str, data: bytes) -> None:
-    """Store an entry all at once, or (on a full disk, say) not at all."""
-    path = _path(_ENTRIES, name)
-    draft = f"{path}.{os.urandom(6).hex()}.part"
+def write(name: str, data: bytes) -> bool:
+    """Store an entry all at once, or (on a full disk, say) not at all. Gives whether it is there."""
+    root, limit = cache_root(), size_limit()
+    path, blocks = _path(root, _ENTRIES, name), _blocks(len(data) + _CHECKSUM_SIZE)
+    if blocks * _BLOCK > limit // 4:  # the room that pruning leaves
+        return False
+    draft = f"{path}.{os.urandom(6).hex()}{_DRAFT}"
     try:
-        _prepare(cache_root())  # the user may have cleared the cache since this process started
+        if not os.path.isdir(os.path.dirname(path)):  # the user has cleared the cache since this process started
+            _prepare(root)
+        tallied = _tally(blocks)
+        if tallied * _BLOCK > limit or tallied == blocks:  # a new tally knows nothing of what is there
+            _make_room(limit, blocks, is_new=tallied == blocks)
         with open(draft, "xb", opener=_open_private) as file:
             file.write(data)
             file.write(_checksum(data))
         os.replace(draft, path)
-        _prune(keep=path)
     except OSError:
         _remove(draft)
+        return False
+    return True
 
 
 def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    """Without blocking, in case damage has left a pipe under that name."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0), 0o600)
 
 
-def _prune(keep: str) -> None:
-    """Remove the entries that were used longest ago until the rest fit in `SIZE_LIMIT`."""
-    entries = []
-    with os.scandir(os.path.dirname(keep)) as listing:
+# The cap
+
+
+def _blocks(size: int) -> int:
+    return -(-size // _BLOCK)
+
+
+def _tally(blocks: int) -> int:
+    """Adds to the tally, or takes from it, and gives the total."""
+    with open(os.path.join(cache_root(), _TALLY), "ab", buffering=0, opener=_open_private) as file:
+        if blocks < 0:
+            return file.truncate(max(file.tell() + blocks, 0))
+        file.write(bytes(blocks))
+        return file.tell()
+
+
+def entries(root: str | None = None) -> list[tuple[str, int, float]]:
+    """The name, the bytes on disk and the time of last use of each. This takes as long as the store is large."""
+    found = []
+    with os.scandir(os.path.join(root or cache_root(), _ENTRIES)) as listing:
         for entry in listing:
             try:
                 status = entry.stat()
-            except FileNotFoundError:
+            except OSError:
                 continue
-            entries.append((status.st_mtime_ns, status.st_size, entry.path))
-    excess = sum(size for _, size, _ in entries) - SIZE_LIMIT
-    for _, size, path in sorted(entries):
-        if excess <= 0:
-            break
-        if path != keep:
-            _remove(path)
-            excess -= size
+            found.append((entry.name, _blocks(status.st_size) * _BLOCK, status.st_mtime))
+    return found
+
+
+def _worth(entry: tuple[str, int, float]) -> float:
+    name, _, used = entry
+    if name.endswith(_DRAFT) and time.time() - used > _ABANDONED_SECONDS:
+        return 0
+    return used + _TOOLCHAIN_GRACE_SECONDS * (name.endswith(_TOOLCHAIN) or name.startswith("last-good"))
+
+
+def _make_room(limit: int, coming_blocks: int, is_new: bool) -> None:
+    """Removes the entries used longest ago until a quarter of the store is free, so that this is seldom needed."""
+    with lock(_TALLY):
+        tallied = _tally(0)
+        if tallied * _BLOCK <= limit and not is_new:  # another process has just done it
+            return
+        kept = sorted(entries(), key=_worth, reverse=True)
+        size = sum(size for _, size, _ in kept)
+        while kept and (size > limit - limit // 4 or _worth(kept[-1]) == 0):
+            name, freed, _ = kept.pop()
+            _remove(_path(cache_root(), _ENTRIES, name))
+            size -= freed
+        _tally(_blocks(size) + coming_blocks - tallied)
+
+
+def clean(is_kept: Callable[[str], bool]) -> tuple[int, int]:
+    """Removes all other entries. Gives their number and their bytes."""
+    doomed = [entry for entry in entries() if not is_kept(entry[0])]
+    for name, _, _ in doomed:
+        _remove(_path(cache_root(), _ENTRIES, name))
+    _remove(os.path.join(cache_root(), _TALLY))
+    return len(doomed), sum(size for _, size, _ in doomed)
+
+
+# Locks
 
 
 def _wait_for_lock(descriptor: int) -> None:
@@ -194,7 +332,7 @@ class lock:  # noqa: N801 - used like a function, as contextlib's classes are
     """
 
     def __init__(self, name: str) -> None:
-        self._path = _path(_LOCKS, name)
+        self._path = _path(cache_root(), _LOCKS, name)
         self._descriptor = -1
 
     def __enter__(self) -> None:
@@ -239,24 +377,38 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_drop_inherited_locks)
 
 
+# Native code
+
+
+def native_name(key: str) -> str:
+    from octoflow import engine
+
+    return digest(key.encode(), engine.fingerprint()) + ".cwasm"
+
+
+def _load_native(name: str) -> Module | None:
+    from octoflow import engine
+
+    if not (found := _open_intact(name)):
+        return None
+    with found[0] as file:
+        checked = f"/dev/fd/{file.fileno()}"  # the very file that was checked, whatever has its name by now
+        try:
+            # The image is an ELF file, so wasmtime ignores the checksum after it.
+            return engine.load_module(checked if os.path.exists(checked) else file.name)
+        except engine.EngineError:
+            return None
+
+
 def native_module(key: str, make_wasm: Callable[[], bytes]) -> Module:
     """The native code for the Wasm that `key` stands for. `make_wasm` is called only if it is not in the cache."""
     from octoflow import engine
 
-    name = digest(key.encode(), engine.fingerprint()) + ".cwasm"
-    path = _path(_ENTRIES, name)
-
-    def load() -> Module | None:
-        try:
-            # The image is an ELF file, so wasmtime ignores the checksum after it.
-            return None if _intact_entry(path) is None else engine.load_module(path)
-        except engine.EngineError:
-            return None
-
-    if module := load():
+    name = native_name(key)
+    if module := _load_native(name):
         return module
     with lock(name):
-        if module := load():
+        if module := _load_native(name):
             return module
         module = engine.compile_module(make_wasm())
         write(name, module.serialize())

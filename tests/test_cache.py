@@ -23,7 +23,7 @@ def root(tmp_path, monkeypatch):
 
 
 def files(root):
-    return [path for path in root.rglob("*") if path.is_file()]
+    return [path for path in root.rglob("*") if path.is_file() and path.name != "octoflow-tally"]
 
 
 def answer(module):
@@ -85,15 +85,15 @@ def test_names_stay_inside_the_cache(name):
 
 
 def test_pruning_takes_the_entries_used_longest_ago(root, monkeypatch):
-    monkeypatch.setattr(cache, "SIZE_LIMIT", 3500)
-    for name in "abc":
+    monkeypatch.setattr(cache, "DEFAULT_LIMIT", 4 * 4096)
+    for name in "abce":
         cache.write(name, bytes(1000))
     (root / "not ours").write_bytes(bytes(9000))
     for age, path in enumerate(sorted(files(root))):
-        os.utime(path, (age, age))
+        os.utime(path, (age + 1, age + 1))
     cache.read("a")
     cache.write("d", bytes(1000))
-    assert sorted(path.name for path in files(root)) == ["a", "c", "d", "not ours"]
+    assert sorted(path.name for path in files(root)) == ["a", "c", "d", "e", "not ours"]
 
 
 def test_native_code_is_built_once_and_again_when_damaged(root, monkeypatch):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 
-from octoflow import cache
-from octoflow.compiler.fingerprint import fingerprint, store
+from octoflow import cache, trace
+from octoflow.compiler import stored
+from octoflow.compiler.fingerprint import fingerprint, is_unedited
 from octoflow.compiler.request import EMITS, Placement, Reply, Request
-from octoflow.compiler.sources import HOME, RUNTIME, SELFHOST, probe, read_source
+from octoflow.compiler.sources import RUNTIME, SELFHOST, read_source
 from octoflow.compiler.unit import Unit
 
 TYPE_CHECKING = False
@@ -50,17 +50,26 @@ class Compiler:
 
     def unit(self, request: Request) -> Unit:
         """The request's Wasm, from the cache unless one of its files has changed."""
-        request = self._completed(request.changed(emit="wasm"))
-        if self.compile_on not in ("auto", "cpu") or not request.lasting:  # a device is named to see it work
-            return self._new_unit(request)
-        name = self._entry_name(request, "unit")
-        if data := cache.read(name):
-            unit = Unit.from_bytes(data, request, self.make_spirv)
-            if all(path in request.pinned or probe(path) == text for path, text in unit.request.pinned.items()):
-                return unit
-        unit = self._new_unit(request)
-        store(name, unit.to_bytes())
+        request = request.changed(emit="wasm")
+        is_watched = self.compile_on not in ("auto", "cpu")  # a device is named to see it work
+        unit = (self.compile(request) if is_watched or not request.lasting else self.compile_stored(request)).unit
+        assert unit
         return unit
+
+    def compile_stored(self, request: Request, reach: Reach | None = None, keep: bool = True) -> Reply:
+        """The reply from the store, unless one of its files has changed. With `keep`, a new one goes there."""
+        request = self._completed(request)
+        name = stored.reply_name(request, self.stage0)
+        if reply := stored.find_reply(name, request, reach, self.make_spirv):
+            return reply
+        reply = self._compile(request, reach)
+        if keep and (data := stored.pack_reply(request, reply)) and is_unedited():
+            reply.is_stored = cache.write(name, data)
+            if reply.spirv or (reply.unit and reply.unit.entries):
+                listing = stored.Listing.of(reply.unit.request if reply.unit else request, self.stage0)
+                listing.add(reply)
+                listing.save()
+        return reply
 
     def compile(self, request: Request, reach: Reach | None = None) -> Reply:
         """Runs the compiler, whatever the cache holds. `reach` limits the files that the source may import."""
@@ -72,16 +81,14 @@ class Compiler:
 
     def make_spirv(self, request: Request) -> dict[int, bytes]:
         """The SPIR-V of a unit's kernels, by function. It is made on the CPU, as a device may be waiting for it."""
-        name = self._entry_name(request, "spirv")
-        if request.lasting and (data := cache.read(name)):
-            known: dict[int, bytes] = marshal.loads(data)
-            return known
-        maker = Compiler("cpu", self.stage0)
-        modules = {function: module for _, function, module in maker._compile(request.changed(emit="spirv")).spirv}
-        self._count(maker.phases, {})
-        if request.lasting:
-            store(name, marshal.dumps(modules))
-        return modules
+        listing = stored.Listing.of(request, self.stage0)
+        if not listing.modules:
+            maker = Compiler("cpu", self.stage0)
+            listing.add(maker._compile(request.changed(emit="spirv")))
+            self._count(maker.phases, {})
+            if request.lasting and is_unedited():
+                listing.save()
+        return listing.modules
 
     def _completed(self, request: Request) -> Request:
         """The main file is read first, so that a bad one is refused before anything is built."""
@@ -91,16 +98,6 @@ class Compiler:
             return request
         placement = RUNTIME_REQUEST.placement if request.aim == "runtime" else self.runtime().following()
         return request.changed(placement=placement)
-
-    def _entry_name(self, request: Request, kind: str) -> str:
-        places = [os.path.abspath(path) for path in (request.path, *request.include)]
-        setting = ascii((fingerprint(), HOME, places, self.stage0))
-        return f"{cache.digest(setting.encode(), *request.identity())}.{kind}"
-
-    def _new_unit(self, request: Request) -> Unit:
-        unit = self._compile(request).unit
-        assert unit
-        return unit
 
     def _compile(self, request: Request, reach: Reach | None = None) -> Reply:
         text = request.pinned.get(request.path) or b""
@@ -116,10 +113,11 @@ class Compiler:
         from octoflow.compiler.toolchain import toolchain
 
         exchange = Exchange(request, reach=reach)
-        if self.stage0:
-            counts = servers.serve(exchange, "stage 0", servers.Interpreted)
-        else:
-            counts = servers.serve(exchange, device, lambda: toolchain().start(device))
+        with trace.span("compile", f"{request.path} to {request.emit}", device=device):
+            if self.stage0:
+                counts = servers.serve(exchange, "stage 0", servers.Interpreted)
+            else:
+                counts = servers.serve(exchange, device, lambda: toolchain().start(device))
         if exchange.phases or counts:
             self._count(exchange.phases, counts)
         return exchange.reply(self.make_spirv)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from octoflow import trace
 from octoflow.compiler.errors import CompileError
 from octoflow.compiler.request import AIMS, EMITS, Placement, Reply, Request
 from octoflow.compiler.search import Search
@@ -69,7 +70,7 @@ class Exchange:
             "verify": request.verify,
             "carried": request.carried,
             "blames": request.blames,
-            "timed": request.lasting,
+            "timed": request.lasting or trace.recorder is not None,
             "shares_library": shares_library,
             "hasty": request.hasty,
             "key": request.key,
@@ -90,6 +91,8 @@ class Exchange:
     def _lap(self, name: str) -> None:
         now = time.perf_counter()
         self.phases[name] = self.phases.get(name, 0.0) + now - self._last_lap
+        if trace.recorder:
+            trace.recorder.ended("pass", name, self._last_lap, now)
         self._last_lap = now
         if self._on_lap:
             self._on_lap(name)

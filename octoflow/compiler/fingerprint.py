@@ -50,7 +50,11 @@ def fingerprint() -> str:
     return _first[0]
 
 
+def is_unedited() -> bool:
+    """If the toolchain was edited meanwhile, compiled code may not match its name, and must not be stored."""
+    return _measure() == fingerprint()
+
+
 def store(name: str, data: bytes) -> None:
-    """Caches compiled code, unless the toolchain was edited meanwhile and the code may not match its name."""
-    if _measure() == fingerprint():
+    if is_unedited():
         cache.write(name, data)

@@ -46,7 +46,7 @@ class Request:
     own text. `held_types` gives a late kernel the types of a session's globals, by address.
 
     SPIR-V that `blames` says why and where a thread failed; without that it is quicker to compile and to run.
-    `carried` is text for SPIR-V to carry. Unless a request is `lasting`, nothing of it goes to the disk cache, and its
+    `carried` is text for SPIR-V to carry. Unless a request is `lasting`, only `compile_stored` puts it on disk, and its
     passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
     another `emit`, it may then run only that last pass, and give no unit. `hasty` Wasm has no SIMD forms.
     """
@@ -103,18 +103,13 @@ class Request:
         vars(copy).update(vars(self), **fields)
         return copy
 
-    def identity(self) -> list[bytes]:
-        """Everything in the request, for the key of a cache entry."""
-        fields = vars(self) | {"pinned": [(path, text is None) for path, text in self.pinned.items()]}
-        return [ascii(fields).encode(), *(text or b"" for text in self.pinned.values())]
-
 
 class Reply:
     """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass.
 
     `statics` is the unit's static data if the request has a key, and its Wasm then has none. `open_kernel` is the name
     and the number of parameters of a last kernel that lacks annotations; without a type for each, nothing more comes
-    of the request.
+    of the request. `is_stored` says that a later process can find this reply.
     """
 
     def __init__(self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float]) -> None:
@@ -123,4 +118,5 @@ class Reply:
         self.phases = phases
         self.unit: Unit | None = None
         self.statics = b""
+        self.is_stored = False
         self.open_kernel: tuple[Any, ...] = ()

@@ -51,15 +51,22 @@ class Unit:
         self.globals_stop = layout["globals_stop"]
         self.descriptor = layout["descriptor"]
         self._layout = layout
+        self._digest = ""
+        self._places: dict[int, tuple[str, int, int, bool]] = {}
         self._files = files
         self._make_spirv = make_spirv
         self._module: Module | None = None
         self._spirv: dict[int, bytes] | None = None
         self._texts = {path: text for path, text in request.pinned.items() if text is not None}
 
+    def digest(self) -> str:
+        """Of its Wasm. It is stored with the unit, so that a warm start need not work it out."""
+        self._digest = self._digest or cache.digest(self.wasm)
+        return self._digest
+
     def module(self) -> Module:
         if self._module is None and self.request.lasting:
-            self._module = cache.native_module(cache.digest(self.wasm), lambda: self.wasm)
+            self._module = cache.native_module(self.digest(), lambda: self.wasm)
         elif self._module is None:
             from octoflow.engine import compile_module
 
@@ -90,8 +97,10 @@ class Unit:
 
     def locate(self, site: int) -> tuple[str, int, int, bool]:
         """The path, line and column of a site, and whether it lies in the library."""
-        path, is_library, text, offset = self._file_at(site)
-        return path, *line_and_column(text, offset), is_library
+        if site not in self._places:
+            path, is_library, text, offset = self._file_at(site)
+            self._places[site] = path, *line_and_column(text, offset), is_library
+        return self._places[site]
 
     def source_line(self, site: int) -> str:
         _, _, text, offset = self._file_at(site)
@@ -101,10 +110,30 @@ class Unit:
         """Paths within the toolchain are kept relative, so that any copy of it can use the unit."""
         pinned, home = self.request.pinned, os.path.join(HOME, "")
         files = [(path if path in pinned else path.removeprefix(home), *rest) for path, *rest in self._files]
-        return marshal.dumps((self.wasm, self._layout, self.entries, files, pinned), _MARSHAL_VERSION)
+        layout = self._layout | {"digest": self.digest()}
+        return marshal.dumps((self.wasm, layout, self.entries, files, pinned), _MARSHAL_VERSION)
 
     @classmethod
     def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
         wasm, layout, entries, stored, pinned = marshal.loads(data)
         files = [(path if path in pinned else os.path.join(HOME, path), library, at) for path, library, at in stored]
-        return cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
+        unit = cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
+        unit._digest = layout.get("digest")
+        return unit
+
+    def respelled(self, main_path: str) -> Unit | None:
+        """The unit under another path to the same main file. None if an import lies outside that file's folder."""
+        old, new = os.path.dirname(self.main_path), os.path.dirname(main_path)
+        starts = [os.path.join(old, ""), "" if os.path.normpath(old) == os.curdir else os.path.normpath(old) + os.sep]
+        names: dict[str, str] = {}
+        pinned: dict[str, bytes | None] = {}
+        for path, text in self.request.pinned.items():
+            start = next((start for start in starts if path.startswith(start)), None)
+            if start is None:
+                return None
+            sought = os.path.join(new, path.removeprefix(start))
+            names[path] = main_path if path == self.main_path else os.path.normpath(sought)
+            pinned[names[path]] = pinned[sought] = text
+        files = [(names.get(path, path), library, at) for path, library, at in self._files]
+        request = self.request.changed(path=main_path, pinned=pinned)
+        return Unit(request, self.wasm, self._layout, self.entries, files, self._make_spirv)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from ctypes import byref, c_void_p
 
+from octoflow import trace
 from octoflow.engine import capi
 from octoflow.engine.capi import lib
 from octoflow.engine.config import new_engine
@@ -28,7 +29,11 @@ class Module:
 
 def compile_module(wasm: bytes, hasty: bool = False) -> Module:
     """Validate and compile a binary module. Haste is for a small one that will hardly run."""
-    wasm = bytes(wasm)
+    with trace.span("compile", "Cranelift", wasm_bytes=len(wasm)):
+        return _compile(bytes(wasm), hasty)
+
+
+def _compile(wasm: bytes, hasty: bool) -> Module:
     if os.getpid() == _ENGINE_PROCESS and not hasty:
         return Module(capi.create(lib.wasmtime_module_new, ENGINE, wasm, len(wasm)))
     # A forked child would wait for ever on the compiler threads that stayed with its parent.

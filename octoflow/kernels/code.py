@@ -7,6 +7,7 @@ import os
 from bootstrap.errors import FlowFault
 from octoflow.compiler import STDLIB, CompileError, Compiler, Placement, Request
 from octoflow.compiler.search import Reach
+from octoflow.compiler.stored import kernels_address
 from octoflow.engine import Trap
 from octoflow.kernels import layout
 from octoflow.kernels.job import Words
@@ -54,8 +55,15 @@ class Code:
 
     def is_lasting(self, kernel_number: int) -> bool:
         """Whether what is made of a kernel is worth keeping on disk."""
-        is_guest = self._guest and self._guest.number == kernel_number
-        return not is_guest and self._unit_of(kernel_number).request.lasting
+        if self._guest and self._guest.number == kernel_number:
+            return self._guest.is_stored
+        return self._unit_of(kernel_number).request.lasting
+
+    def identity(self, kernel_number: int) -> str:
+        """A name for a kernel's code that holds from one process to the next."""
+        if self._guest and self._guest.number == kernel_number:
+            return kernels_address(self._guest.unit.request)
+        return f"{self._unit_of(kernel_number).digest()}.{kernel_number & 0xFFFFFFFF}"
 
     def _unit_of(self, kernel_number: int) -> Unit:
         return next(unit for unit in self._machine.units if unit.number == kernel_number >> 32)

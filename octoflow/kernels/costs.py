@@ -9,6 +9,7 @@ import time
 from octoflow import cache
 
 _DRIVER_SETTINGS = ("VK_ICD_FILENAMES", "VK_DRIVER_FILES")
+_MOST_RATES = 4096
 
 
 class _Stopwatch:
@@ -64,3 +65,22 @@ class Costs:
         if self._has_changed:
             self._has_changed = False
             cache.write(self._entry_name(), marshal.dumps(self.figures))
+
+
+class KernelRates(Costs):
+    """What `--profile` has measured: a kernel's seconds for each unit of a job's work, on "cpu" or on "gpu".
+
+    A kernel is known by `Code.identity`, so an edited one starts afresh.
+    """
+
+    def __init__(self, cores: int) -> None:
+        super().__init__("profile", cores)
+
+    def rate(self, device: str, identity: str) -> float | None:
+        return self.figures.get(f"{device} {identity}")
+
+    def remember(self, device: str, identity: str, rate: float) -> None:
+        self.figures.pop(f"{device} {identity}", None)  # so that the oldest comes first
+        self.set(f"{device} {identity}", rate)
+        if len(self.figures) > _MOST_RATES:
+            del self.figures[next(iter(self.figures))]

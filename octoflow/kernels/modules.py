@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from bootstrap.errors import FlowFault
+from octoflow import cache
 from octoflow.compiler import CompileError, Placement, Request
 from octoflow.compiler.request import GUEST_UNITS, new_key
+from octoflow.compiler.stored import kernels_address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,21 +23,24 @@ _RECENT_SOURCES = 64  # are kept though nothing holds them
 _CARRIER = "kernel specialised_at_dispatch() end"
 
 
-def _compile(compiler: Compiler, request: Request, reach: Reach | None = None) -> Reply:
+def _compile(compiler: Compiler, request: Request, reach: Reach | None = None, keep: bool | None = None) -> Reply:
+    """The store is searched unless `keep` is None."""
     try:
-        return compiler.compile(request, reach)
+        return compiler.compile(request, reach) if keep is None else compiler.compile_stored(request, reach, keep)
     except CompileError as error:
         raise FlowFault(str(error)) from None
 
 
 class Guest:
     """One kernel for one set of argument types. Its SPIR-V and its native code are each made when first needed, from
-    the IR that the compiler has kept. That happens on the CPU, since a device may be waiting."""
+    the IR that the compiler has kept. That happens on the CPU, since a device may be waiting. If the guest
+    `is_stored`, they are too."""
 
     def __init__(self, compiler: Compiler, reply: Reply) -> None:
         assert reply.unit
         self.unit = reply.unit
         self.statics = reply.statics
+        self.is_stored = reply.is_stored
         self.number = GUEST_UNITS * self.unit.request.key << 32 | self.unit.entries[-1][1]
         self._compiler = compiler
         self._spirv = reply.spirv[-1][2] if reply.spirv else None
@@ -44,7 +49,8 @@ class Guest:
         self._threads = 0
 
     def _emit(self, emit: str, hasty: bool = False) -> Reply:
-        return _compile(self._compiler.on_cpu(), self.unit.request.changed(emit=emit, hasty=hasty))
+        request = self.unit.request.changed(emit=emit, hasty=hasty)
+        return _compile(self._compiler.on_cpu(), request, keep=self.is_stored or None)
 
     def spirv(self) -> bytes:
         if self._spirv is None:
@@ -55,6 +61,11 @@ class Guest:
         """The code for a launch. While a kernel without loops has run few threads, compiling it is the greater cost."""
         from octoflow.engine import compile_module
 
+        if self.is_stored:
+            if self._module is None:
+                key = kernels_address(self.unit.request, self._compiler.stage0)
+                self._module = cache.native_module(key, lambda: self._emit("wasm").output)
+            return self._module
         self._threads += threads
         hasty = is_straight and self._threads < _HASTY_THREADS
         if self._module is None or (self._is_hasty and not hasty):
@@ -63,13 +74,17 @@ class Guest:
 
 
 class Source:
-    """`guests` is by argument types, or has the one key () if every parameter has an annotation."""
+    """`guests` is by argument types, or has the one key () if every parameter has an annotation.
+
+    The code of a source that `is_kept` goes to the store on disk. That of any other is only looked for there.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.guests: dict[tuple[int, ...], Guest] = {}
         self.module: bytes | None = None
         self.holders = 0
+        self.is_kept = False
 
 
 class Modules:
@@ -105,7 +120,7 @@ class Modules:
                 for action in self.on_forget:
                     action(guest.number)
 
-    def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str) -> Reply:
+    def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str, keep: bool = False) -> Reply:
         try:
             request = Request(
                 _SOURCE_NAME,
@@ -121,12 +136,12 @@ class Modules:
             )
         except CompileError as error:
             raise FlowFault(str(error)) from None
-        return _compile(self._compiler, request, self._reach)
+        return _compile(self._compiler, request, self._reach, keep)
 
     def guest(self, source: Source, types: tuple[int, ...]) -> Guest:
         if guest := source.guests.get(()) or source.guests.get(types):
             return guest
-        reply = self._first_pass(source.text, "layout", types, source.text)
+        reply = self._first_pass(source.text, "layout", types, source.text, source.is_kept)
         if reply.unit is None:
             name, count = reply.open_kernel
             wanted = f"{count + 1} values, its arguments and a thread count"
@@ -138,7 +153,7 @@ class Modules:
         source = self.source(text)
         if source.module is None:
             if not source.guests:
-                reply = self._first_pass(text, "spirv", (), text)
+                reply = self._first_pass(text, "spirv", (), text, source.is_kept)
                 if reply.unit:
                     source.guests[()] = Guest(self._compiler, reply)
             guest = source.guests.get(()) or Guest(self._compiler, self._first_pass(_CARRIER, "spirv", (), text))

@@ -12,7 +12,7 @@ from octoflow.compiler.fingerprint import fingerprint
 
 MOST_RECORDS = 4096
 ENTRY = "tuning.choices"
-_RECORD = struct.Struct("<20sH")
+_RECORD = struct.Struct("<32sH")
 
 
 def _name(key: str) -> bytes:

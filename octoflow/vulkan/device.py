@@ -21,6 +21,7 @@ from octoflow.vulkan.status import Status
 from octoflow.vulkan.transfers import SMALLEST_IMPORTED, Transfers
 
 _CLEAN = Status(None, False)
+_MOST_IDLE_PIPELINES = 128
 
 # The probe kernel's arguments, as u64 by offset: a grid and a block of one thread, the passes of the closing loop
 # that notices a cut, and those of the loop before it, which are twice what the drivers that cut allow.
@@ -81,6 +82,7 @@ class Device:
         self._imports = HostImports(self._allocator, self.queue, alignment)
         self._transfers = Transfers(self.queue, self._imports)
         self._pipelines = Pipelines(self._handle, adapter.identity(), limits, adapter.is_hardware)
+        self._idle: dict[Pipeline, None] = {}  # lasting ones that nobody holds, the oldest first
         self._access = _Access(self.queue)
         self._reports = Reports(self._allocator, self.queue, self._transfers)
 
@@ -178,6 +180,7 @@ class Device:
         """The entry point is `main`, there are no descriptor sets, and specialisation constant 0 is the block size.
 
         Unless it is `lasting`, a pipeline is not cached on disk, and goes once each who asked for it has released it.
+        A lasting one stays until many others have been released too.
         """
         spirv = bytes(spirv)
         with self._access:
@@ -187,6 +190,7 @@ class Device:
                     raise Unsupported(f"{self.name} lacks {', '.join(missing)}")
                 known[spirv] = Pipeline(spirv, lasting)
             known[spirv].users += 1
+            self._idle.pop(known[spirv], None)
             return known[spirv]
 
     def compile(self, pipeline: Pipeline, block: int) -> None:
@@ -201,8 +205,13 @@ class Device:
 
     def release(self, pipeline: Pipeline) -> None:
         pipeline.users -= 1
-        if pipeline.users == 0 and not pipeline.lasting and self.usable:
+        if pipeline.users == 0 and self.usable:
             with self._access:
+                if pipeline.lasting:
+                    self._idle[pipeline] = None
+                    if len(self._idle) <= _MOST_IDLE_PIPELINES:
+                        return
+                    del self._idle[pipeline := next(iter(self._idle))]
                 self.queue.finish()
                 self._pipelines.destroy(pipeline)
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from octoflow import cache
+from octoflow import cache, trace
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
 from octoflow.vulkan.errors import VulkanError
@@ -76,7 +76,8 @@ class Pipelines:
     def compile(self, pipeline: Pipeline, block: int) -> None:
         with pipeline.compiling:
             if block not in pipeline.by_block:
-                self._compile(pipeline, block)
+                with trace.span("compile", "driver", spirv_bytes=len(pipeline.spirv), block=block):
+                    self._compile(pipeline, block)
 
     def _compile(self, pipeline: Pipeline, block: int) -> None:
         """Each pipeline has a driver cache of its own on disk, so processes have nothing to merge."""
