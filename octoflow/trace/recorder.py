@@ -128,5 +128,10 @@ class Recorder:
         trace.recorder, self._lock, self._is_closed, self._file = None, threading.RLock(), True, None
 
 
+def _after_fork() -> None:
+    if trace.recorder:
+        trace.recorder.disown()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: trace.recorder and trace.recorder.disown())
+    os.register_at_fork(after_in_child=_after_fork)
