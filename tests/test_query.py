@@ -277,7 +277,8 @@ def test_from_a_csv_file_to_text_and_back(octoflow):
         "----  ------  -----",
         "ann   ann       4.5",
         "bob   bob      NULL",
-        "(3 rows in all)",
+        "...   ...       ...",
+        "(3 rows, 3 columns)",
         "{x: [1.5, none], n: [1, 2], f: [0.5, 1]}",
         "",
     ]
