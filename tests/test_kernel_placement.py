@@ -104,7 +104,7 @@ def test_a_slow_launch_moves_to_a_device_part_of_the_way_through(run, monkeypatc
 
     # What compiling really took is remembered, and outweighs a guess that would rule the device out.
     monkeypatch.setitem(placement._GUESSES, "compile", 1000)
-    assert 0.0025 < placement.Placement(options, 1)._cost("compile") < 1000
+    assert 0.0025 < placement.Placement(options, 1, str)._cost("compile") < 1000
     device.close()
 
 

@@ -30,14 +30,15 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
             from octoflow.kernels.launcher import Launcher
 
             made.append(Launcher(machine, options, compiler))
-            machine.requests.update(made[0].requests())
+            machine.requests.update(made[0].requests)
         return made[0]
 
     def on_first_use(request: int) -> Callable[[int, int, int], int]:
-        return lambda a, b, c: launcher().requests()[request](a, b, c)
+        return lambda a, b, c: launcher().requests[request](a, b, c)
 
     machine.requests.update({request: on_first_use(request) for request in _REQUESTS})
     machine.services["gpu_info"] = lambda: launcher().gpu_info()
+    machine.services["use_device"] = lambda number: launcher().use_device(number)
     machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
     machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
 

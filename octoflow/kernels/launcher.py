@@ -7,6 +7,7 @@ import time
 from _thread import RLock
 
 from bootstrap.errors import FlowFault
+from octoflow import trace
 from octoflow.kernels import costs, layout
 from octoflow.kernels.code import Code
 from octoflow.kernels.job import Job, Words
@@ -34,9 +35,10 @@ class Launcher:
         cores = options.threads or usable_cores()
         self.code = Code(machine, compiler)
         self._machine = machine
-        self._options = options
+        self._options = options = options.copy()  # which the program may change
+        self._asked_for = options.device
         self._words = Words(machine.memory)
-        self._placement = placement = Placement(options, cores)
+        self._placement = placement = Placement(options, cores, self.code.identity)
         self._workers = Workers(cores, machine, self._words, lambda: placement.may_move, options.for_compiler)
         self._offload: Offload | None = None
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
@@ -46,8 +48,13 @@ class Launcher:
         machine.after_run.append(self._settle)
         machine.on_close.append(self._close)
         _launchers.add(self)
+        self.requests = self._handlers()
+        if trace.recorder:
+            from octoflow.kernels.tracing import Tracer
 
-    def requests(self) -> dict[int, Handler]:
+            self.requests = Tracer(trace.recorder, machine, self.code, options.for_compiler).around(self.requests)
+
+    def _handlers(self) -> dict[int, Handler]:
         return {
             layout.ASK_CONFIGURE: self._configure,
             layout.ASK_PLACE: self._place,
@@ -67,6 +74,16 @@ class Launcher:
     def gpu_info(self) -> dict[str, object]:
         offload = None if self._options.device == "cpu" else self._open()
         return {"name": offload.device.name if offload else "cpu", "available": offload is not None}
+
+    def use_device(self, number: int) -> bool:
+        """From now on, as with `--device` and that number. False if the command line has named another."""
+        if self._asked_for not in ("auto", "gpu", number):
+            return False
+        if self._offload is not None and self._offload.device.number != number:
+            raise FlowFault(f"use_device: this program is using {self._offload.device.name} already")
+        self._options.device, self._placement.has_hardware = number, True
+        self._configure()
+        return True
 
     # The CPU
 

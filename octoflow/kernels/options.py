@@ -41,6 +41,10 @@ class KernelOptions:
         self.counters = counters or Counters()
         self.for_compiler = for_compiler
 
+    def copy(self) -> KernelOptions:
+        """The counters are shared."""
+        return KernelOptions(**vars(self))
+
     @property
     def forces_device(self) -> bool:
         return self.device not in ("auto", "cpu")

@@ -1,17 +1,21 @@
 """Decides whether a launch runs on the CPU or on a device.
 
 Under `auto` it compares estimates, which measured times replace as they come in. Those of the device itself are
-remembered for later programs. Opening a device and compiling for it are paid once, so they are put off until staying
+remembered for later programs, and those of each kernel if `--profile` took them.
+
+Opening a device and compiling for it are paid once, so they are put off until staying
 on the CPU has cost as much: a short program never loads Vulkan, and a long one loses at most that much again.
 """
 
 from __future__ import annotations
 
 from octoflow.kernels import layout
-from octoflow.kernels.costs import Costs
+from octoflow.kernels.costs import Costs, KernelRates
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from octoflow.kernels.job import Job
     from octoflow.kernels.options import KernelOptions
 
@@ -36,7 +40,7 @@ class _History:
 
 
 class Placement:
-    def __init__(self, options: KernelOptions, cores: int) -> None:
+    def __init__(self, options: KernelOptions, cores: int, identity: Callable[[int], str]) -> None:
         self.is_open = False
         self.has_hardware = True  # until a look shows otherwise
         self._options = options
@@ -44,6 +48,8 @@ class Placement:
         self._histories: dict[int, _History] = {}
         self._forgone = 0.0
         self._costs = Costs("kernels")
+        self._profiled = KernelRates(cores)
+        self._identity = identity
 
     def _cost(self, name: str) -> float:
         return self._costs.figures.get(name, _GUESSES[name])
@@ -55,7 +61,10 @@ class Placement:
 
     def _history(self, job: Job) -> _History:
         if job.number not in self._histories:
-            self._histories[job.number] = _History()
+            history = self._histories[job.number] = _History()
+            if self.may_move and self._profiled.figures:
+                identity = self._identity(job.number)
+                history.cpu_rate, history.device_rate = (self._profiled.rate(on, identity) for on in ("cpu", "gpu"))
         return self._histories[job.number]
 
     def forget(self, kernel_number: int) -> None:
@@ -100,11 +109,14 @@ class Placement:
         return self._computing_seconds(job, history) + downloads * self._cost("byte")
 
     def _device_seconds(self, job: Job, history: _History) -> float:
-        if history.device_rate is not None:
-            return self._cost("dispatch") + history.device_rate * _work_of(job, job.first, job.threads)
-        threads = job.threads - job.first
-        core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
-        computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
+        if history.device_rate is None:
+            threads = job.threads - job.first
+            core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
+            computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
+        else:
+            computing = history.device_rate * _work_of(job, job.first, job.threads)
+            if history.is_compiled:  # it has run there, so its arrays have moved
+                return self._cost("dispatch") + computing
         moved = job.bytes_placed(layout.PLACE_COPIED | layout.UNFILLED, False)
         moved += job.bytes_written()
         # Arrays stay on the device, so a kernel that is called again and again may move them only once.

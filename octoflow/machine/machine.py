@@ -259,16 +259,16 @@ class Machine:
         message = self._string_at(self._words[layout.ERROR_MESSAGE >> 3])
         return FlowFault(message, self.trace(self._words[layout.ERROR_TOP >> 3]))
 
-    def trace(self, top: int) -> list[tuple[str, int, int]]:
+    def trace(self, top: int, most: int | None = None) -> list[tuple[str, int, int]]:
         """The frames under this top of the shadow stack, innermost first, without the library's.
 
         A frame ends with a word that holds its site, its size in words shifted up by 32, and abi.flow's frame_mark.
         """
         units = {unit.number & 0x1FFF: unit for unit in self.units[1:]}
         places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
-        stack = []
+        stack: list[tuple[str, int, int]] = []
         top = min(top, layout.PAGE_TABLE)
-        while top > layout.STACK_START:
+        while top > layout.STACK_START and len(stack) != most:
             word = self._words[(top >> 3) - 1]
             if word not in places:
                 places[word] = _place(*self._origin(word, units))

@@ -25,8 +25,8 @@ _INHERITED = ("source", "kernel")  # details that a span takes from the one arou
 class Span:
     """A `with` block on one thread. Until it ends, its name and details may change, and None for a kind drops it."""
 
-    def __init__(self, recorder: Recorder, kind: str, name: str, details: Details) -> None:
-        self.kind: str | None = kind
+    def __init__(self, recorder: Recorder, kind: str | None, name: str, details: Details) -> None:
+        self.kind = kind
         self.name = name
         self.details = details
         self.started = 0.0
@@ -66,7 +66,7 @@ class Recorder:
         self._flush()
         trace.recorder = self
 
-    def span(self, kind: str, name: str, details: Details) -> Span:
+    def span(self, kind: str | None, name: str, details: Details) -> Span:
         return Span(self, kind, name, details)
 
     def open_spans(self) -> list[Span]:

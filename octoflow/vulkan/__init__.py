@@ -6,8 +6,9 @@ imported from here under `TYPE_CHECKING`.
 
 from typing import TYPE_CHECKING
 
-from octoflow.vulkan.errors import OutOfDeviceMemory, Unsupported, VulkanError
-from octoflow.vulkan.selection import DeviceInfo, list_devices, open_device
+from octoflow.vulkan.description import DeviceInfo
+from octoflow.vulkan.errors import NoDriver, OutOfDeviceMemory, Unsupported, VulkanError
+from octoflow.vulkan.selection import find_devices, list_devices, open_device
 from octoflow.vulkan.status import Fault, Status
 
 if TYPE_CHECKING:
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
 __all__ = [
     "DeviceInfo",
     "Fault",
+    "NoDriver",
     "OutOfDeviceMemory",
     "Status",
     "Unsupported",
     "VulkanError",
+    "find_devices",
     "list_devices",
     "open_device",
 ]

@@ -5,27 +5,21 @@ import os
 from octoflow import cache
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, text, vk
+from octoflow.vulkan.description import (
+    EXTENSIONS,
+    FEATURES,
+    FEATURES_1_0,
+    FEATURES_1_2,
+    FLOAT_FEATURES,
+    VENDORS,
+    DeviceInfo,
+)
 from octoflow.vulkan.errors import VulkanError
 from octoflow.vulkan.instance import VULKAN_1_2
-from octoflow.vulkan.spirv import FLOAT_CONTROLS
 
-# Our name for each feature, and its field in VkPhysicalDeviceFeatures or VkPhysicalDeviceVulkan12Features.
-_FEATURES_1_0 = {"int64": "shaderInt64", "float64": "shaderFloat64"}
-_FEATURES_1_2 = {
-    "buffer_address": "bufferDeviceAddress",
-    "int8": "shaderInt8",
-    "storage8": "storageBuffer8BitAccess",
-    "atomics64": "shaderBufferInt64Atomics",
-    "shared_atomics64": "shaderSharedInt64Atomics",
-    "scalar_layout": "scalarBlockLayout",
-}
-_FLOAT_CONTROLS = {
-    f"{name}{bits}": f"shader{field}Float{bits}" for name, field in FLOAT_CONTROLS.values() for bits in (32, 64)
-}
-_EXTENSIONS = {"host_import": "VK_EXT_external_memory_host", "portability": "VK_KHR_portability_subset"}
 _REQUIRED = ("int64", "buffer_address")
 
-_KINDS = {  # best first
+_KINDS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete",
     vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: "integrated",
     vk.VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: "virtual",
@@ -36,9 +30,8 @@ _KINDS = {  # best first
 
 def _masked_features() -> set[str]:
     masked = set(os.environ.get("OCTOFLOW_MASK_FEATURES", "").replace(",", " ").split())
-    known = {*_FEATURES_1_0, *_FEATURES_1_2, *_FLOAT_CONTROLS, *_EXTENSIONS}
-    if unknown := masked - known:
-        raise VulkanError(f"OCTOFLOW_MASK_FEATURES: {min(unknown)} is not one of {', '.join(sorted(known))}")
+    if unknown := masked - FEATURES:
+        raise VulkanError(f"OCTOFLOW_MASK_FEATURES: {min(unknown)} is not one of {', '.join(sorted(FEATURES))}")
     return masked
 
 
@@ -49,7 +42,8 @@ def _offered(fields: dict[str, str], answers: CData) -> set[str]:
 class Adapter:
     """A physical device. `problem` says why OctoFlow cannot use it, if it cannot."""
 
-    def __init__(self, handle: CData) -> None:
+    def __init__(self, number: int, handle: CData) -> None:
+        self.number = number
         self.handle = handle
         self._properties = struct("VkPhysicalDeviceProperties")
         lib.vkGetPhysicalDeviceProperties(handle, self._properties)
@@ -57,7 +51,10 @@ class Adapter:
         self.name = text(self._properties.deviceName)
         self.kind = _KINDS[self._properties.deviceType]
         self.is_hardware = self.kind != "software"
-        self.rank = list(_KINDS.values()).index(self.kind)
+        self.memory = struct("VkPhysicalDeviceMemoryProperties")
+        lib.vkGetPhysicalDeviceMemoryProperties(handle, self.memory)
+        self._has_budget = False
+        self._later_limits: dict[str, int] = {}
         self.driver = ""
         self.features: frozenset[str] = frozenset()
         self.problem: str | None = None
@@ -65,14 +62,14 @@ class Adapter:
             self.problem = "it does not support Vulkan 1.2"
             return
         self._query_details()
-        if missing := [(_FEATURES_1_0 | _FEATURES_1_2)[name] for name in _REQUIRED if name not in self.features]:
+        if missing := [(FEATURES_1_0 | FEATURES_1_2)[name] for name in _REQUIRED if name not in self.features]:
             self.problem = f"it lacks {' and '.join(missing)}"
         elif self.queue_family is None:
             self.problem = "it has no compute queue"
 
     def _query_details(self) -> None:
         extensions = api.extension_names(lib.vkEnumerateDeviceExtensionProperties, self.handle)
-        offered = {name for name, extension in _EXTENSIONS.items() if extension in extensions}
+        offered = {name for name, extension in EXTENSIONS.items() if extension in extensions}
 
         host_import = struct("VkPhysicalDeviceExternalMemoryHostPropertiesEXT")
         since_1_1 = struct(
@@ -87,16 +84,51 @@ class Adapter:
         features_1_2 = struct("VkPhysicalDeviceVulkan12Features")
         features = struct("VkPhysicalDeviceFeatures2", pNext=features_1_2)
         lib.vkGetPhysicalDeviceFeatures2(self.handle, features)
-        offered |= _offered(_FEATURES_1_0, features.features) | _offered(_FEATURES_1_2, features_1_2)
-        self.features = frozenset((offered | _offered(_FLOAT_CONTROLS, since_1_2)) - _masked_features())
+        offered |= _offered(FEATURES_1_0, features.features) | _offered(FEATURES_1_2, features_1_2)
+        self.features = frozenset((offered | _offered(FLOAT_FEATURES, since_1_2)) - _masked_features())
 
-        self.memory = struct("VkPhysicalDeviceMemoryProperties")
-        lib.vkGetPhysicalDeviceMemoryProperties(self.handle, self.memory)
+        self._has_budget = "VK_EXT_memory_budget" in extensions
+        self._later_limits = {"subgroup": since_1_1.subgroupSize, "largest_allocation": self.largest_allocation}
         families = api.enumerate_all(
             "VkQueueFamilyProperties", lib.vkGetPhysicalDeviceQueueFamilyProperties, self.handle
         )
         computing = (index for index, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
         self.queue_family = next(computing, None)
+        self.timestamp_bits: int = families[self.queue_family or 0].timestampValidBits
+
+    @property
+    def max_block(self) -> int:
+        return int(min(self.limits.maxComputeWorkGroupSize[0], self.limits.maxComputeWorkGroupInvocations))
+
+    def describe(self) -> DeviceInfo:
+        """Its memory is the largest of its own heaps."""
+        heaps, limits, version = self.memory.memoryHeaps, self.limits, self._properties.apiVersion
+        own = (at for at in range(self.memory.memoryHeapCount) if heaps[at].flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+        heap = max(own, key=lambda at: heaps[at].size)
+        return DeviceInfo(
+            id=self.number,
+            name=self.name,
+            kind=self.kind,
+            vendor=VENDORS.get(self._properties.vendorID, f"{self._properties.vendorID:#06x}"),
+            driver=self.driver,
+            vulkan=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+            memory=heaps[heap].size,
+            free_memory=self._free_memory(heap) if self._has_budget else None,
+            features=self.features,
+            limits={
+                "block_threads": self.max_block,
+                "shared_memory": limits.maxComputeSharedMemorySize,
+                "blocks_in_a_dispatch": limits.maxComputeWorkGroupCount[0],
+                "allocations": limits.maxMemoryAllocationCount,
+                **self._later_limits,
+            },
+            problem=self.problem,
+        )
+
+    def _free_memory(self, heap: int) -> int:
+        budget = struct("VkPhysicalDeviceMemoryBudgetPropertiesEXT")
+        lib.vkGetPhysicalDeviceMemoryProperties2(self.handle, struct("VkPhysicalDeviceMemoryProperties2", pNext=budget))
+        return max(int(budget.heapBudget[heap] - budget.heapUsage[heap]), 0)
 
     def identity(self) -> bytes:
         """Changes with the device or its driver. The UUID alone will not do: some drivers give a placeholder."""
@@ -108,18 +140,18 @@ class Adapter:
         def enabled(fields: dict[str, str]) -> dict[str, bool]:
             return {field: name in self.features for name, field in fields.items()}
 
-        extensions = [extension for name, extension in _EXTENSIONS.items() if name in self.features]
+        extensions = [extension for name, extension in EXTENSIONS.items() if name in self.features]
         priority = ffi.new("float *", 1.0)
         queue = struct(
             "VkDeviceQueueCreateInfo", queueFamilyIndex=self.queue_family, queueCount=1, pQueuePriorities=priority
         )
         info = struct(
             "VkDeviceCreateInfo",
-            pNext=struct("VkPhysicalDeviceVulkan12Features", **enabled(_FEATURES_1_2)),
+            pNext=struct("VkPhysicalDeviceVulkan12Features", **enabled(FEATURES_1_2)),
             queueCreateInfoCount=1,
             pQueueCreateInfos=queue,
             enabledExtensionCount=len(extensions),
             ppEnabledExtensionNames=api.strings(extensions),
-            pEnabledFeatures=struct("VkPhysicalDeviceFeatures", **enabled(_FEATURES_1_0)),
+            pEnabledFeatures=struct("VkPhysicalDeviceFeatures", **enabled(FEATURES_1_0)),
         )
         return api.create("VkDevice", lib.vkCreateDevice, self.handle, info)

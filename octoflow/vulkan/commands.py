@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 from octoflow.vulkan import api
+from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocator
 from octoflow.vulkan.api import NULL, CData, check, ffi, lib, struct, vk
 from octoflow.vulkan.errors import VulkanError
@@ -49,13 +50,14 @@ class Batch:
 class Queue:
     """The device's one queue. Once a submission or a wait has failed, `failure` says why and nothing more can run."""
 
-    def __init__(self, device: CData, family: int, allocator: Allocator, polls: bool) -> None:
+    def __init__(self, device: CData, adapter: Adapter, allocator: Allocator) -> None:
+        family = adapter.queue_family
         self.timeout = DEFAULT_TIMEOUT_SECONDS
         self.failure: str | None = None
         self.abandon: Callable[[], bool] | None = None  # asked during long waits
         self.submissions = 0
         self._device = device
-        self._polls = polls
+        self._polls = adapter.is_hardware
         handle = ffi.new("VkQueue *")
         lib.vkGetDeviceQueue(device, family, 0, handle)
         self._handle = handle[0]

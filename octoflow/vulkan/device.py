@@ -65,18 +65,19 @@ class Device:
     def __init__(self, instance: Instance, adapter: Adapter) -> None:
         assert adapter.queue_family is not None
         limits = adapter.limits
+        self.number = adapter.number
         self.name = adapter.name
         self.driver = adapter.driver
         self.is_hardware = adapter.is_hardware
         self.features = adapter.features
-        self.max_block: int = min(limits.maxComputeWorkGroupSize[0], limits.maxComputeWorkGroupInvocations)
+        self.max_block = adapter.max_block
         self.max_shared_bytes: int = limits.maxComputeSharedMemorySize
         self.bytes_uploaded = self.bytes_downloaded = self.dispatches = 0
 
         self._instance = instance
         self._handle = adapter.create_device()
         self._allocator = Allocator(instance, adapter, self._handle)
-        self.queue = Queue(self._handle, adapter.queue_family, self._allocator, polls=self.is_hardware)
+        self.queue = self._new_queue(adapter)
         self.pool = Pool(self._allocator, self.queue.finish)
         alignment = adapter.import_alignment if "host_import" in self.features else 0
         self._imports = HostImports(self._allocator, self.queue, alignment)
@@ -89,6 +90,9 @@ class Device:
         self._probe_entry = cache.digest(adapter.identity()) + ".loops"
         remembered = cache.read(self._probe_entry)
         self.cuts_loops = None if remembered is None else remembered == b"cuts"  # None until `probe` has found out
+
+    def _new_queue(self, adapter: Adapter) -> Queue:
+        return Queue(self._handle, adapter, self._allocator)
 
     @property
     def usable(self) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from octoflow import trace
+from octoflow.vulkan.description import DeviceInfo, preference
 from octoflow.vulkan.errors import NoDriver, OutOfDeviceMemory, Refused, VulkanError
 
 if TYPE_CHECKING:
@@ -13,16 +15,8 @@ if TYPE_CHECKING:
 
 _ADVICE = (
     "Install your GPU's Vulkan driver, or a software one (Debian and Ubuntu: apt install libvulkan1 "
-    "mesa-vulkan-drivers; macOS: brew install vulkan-loader molten-vk), or run with --device cpu"
+    "mesa-vulkan-drivers; macOS: brew install vulkan-loader molten-vk). --device cpu needs no driver"
 )
-
-
-class DeviceInfo(NamedTuple):
-    name: str
-    kind: str  # discrete, integrated, virtual, other or software
-    driver: str
-    features: frozenset[str]
-    problem: str | None  # why it cannot be used
 
 
 def _connect() -> tuple[Instance, list[Adapter]]:
@@ -31,20 +25,30 @@ def _connect() -> tuple[Instance, list[Adapter]]:
 
     instance = Instance()
     try:
-        return instance, [Adapter(handle) for handle in instance.physical_devices()]
+        return instance, [Adapter(*numbered) for numbered in enumerate(instance.physical_devices())]
     except VulkanError:
         instance.close()
         raise
 
 
-def list_devices() -> list[DeviceInfo]:
-    """Every Vulkan device, in the order that `open_device` numbers them."""
+def find_devices() -> list[DeviceInfo]:
+    """Every Vulkan device, in the order that `open_device` numbers them. If there is none, NoDriver says what to do."""
     try:
         instance, adapters = _connect()
+        devices = [adapter.describe() for adapter in adapters]
+        instance.close()
+        if not devices:
+            raise NoDriver("no installed driver has a device to drive")
+    except NoDriver as error:
+        raise NoDriver(f"{error}. {_ADVICE}") from None
+    return devices
+
+
+def list_devices() -> list[DeviceInfo]:
+    try:
+        return find_devices()
     except NoDriver:
         return []
-    instance.close()
-    return [DeviceInfo(each.name, each.kind, each.driver, each.features, each.problem) for each in adapters]
 
 
 def _choose(adapters: list[Adapter], choice: str | int) -> Adapter:
@@ -56,7 +60,7 @@ def _choose(adapters: list[Adapter], choice: str | int) -> Adapter:
     if not usable:
         reasons = [f"{each.name} cannot be used: {each.problem}" for each in adapters if each.problem]
         raise NoDriver("; ".join(reasons) or "no Vulkan device was found")
-    return min(usable, key=lambda adapter: adapter.rank)
+    return min(usable, key=lambda adapter: preference(adapter.describe())) if len(usable) > 1 else usable[0]
 
 
 def _open(choice: str | int) -> Device:
@@ -68,6 +72,10 @@ def _open(choice: str | int) -> Device:
     except NoDriver:
         instance.close()
         raise
+    if trace.recorder:
+        from octoflow.vulkan.timing import TracedDevice
+
+        return TracedDevice(instance, adapter)
     return Device(instance, adapter)
 
 
@@ -80,7 +88,8 @@ def open_device(choice: str | int) -> Device | None:
     if isinstance(choice, str) and choice not in ("auto", "gpu"):
         raise ValueError(f"a device is auto, gpu or a number, not {choice!r}")
     try:
-        return _open(choice)
+        with trace.span("setup", "open the device"):
+            return _open(choice)
     except (NoDriver, OutOfDeviceMemory, Refused) as error:
         if choice == "auto":
             return None
