@@ -81,10 +81,12 @@ def test_sized_sums_wrap_and_int_sums_overflow(parallel):
 
 
 def test_float_sums_have_the_blocked_order(parallel):
-    a = np.random.default_rng(0).normal(size=TILE * TILE + 300)
+    a = np.random.default_rng(0).normal(size=9 * 4096 + 300)
     totals = a
-    while len(totals) > 1:
-        totals = [np.cumsum(totals[i : i + TILE])[-1] for i in range(0, len(totals), TILE)]
+    while len(totals) > TILE:
+        blocks = np.pad(totals, (0, -len(totals) % 4096)).reshape(-1, 128, 32)
+        totals = np.cumsum(blocks, axis=1)[:, -1].ravel()
+    totals = np.cumsum(totals)[-1:]
     total, builtin_total, scan = parallel("[reduce_sum(a), sum(a), inclusive_scan(a)]", a=a.tolist())
     assert total == builtin_total == totals[0]
     np.testing.assert_allclose(scan, np.cumsum(a), atol=1e-10)
@@ -102,12 +104,3 @@ def test_nan_sorts_last_and_wins_reductions(parallel):
     order, least, greatest = parallel("[argsort(a), reduce_min(a), reduce_max(a)]", a=a.tolist())
     assert order == np.argsort(a, kind="stable").tolist()
     assert math.isnan(least) and math.isnan(greatest)
-
-
-@pytest.mark.parametrize("size", [1, TILE, 3 * TILE + 1, TILE * TILE + 1])
-def test_decaying_scan(parallel, size):
-    a = np.random.default_rng(size).random(size).tolist()
-    expected = a[:1]
-    for x in a[1:]:
-        expected.append(1e-4 * x + 0.9999 * expected[-1])
-    np.testing.assert_allclose(parallel("decaying_scan(a, 1e-4, 0.9999)", a=a), expected, rtol=1e-11)

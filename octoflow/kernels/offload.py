@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan import Device, Fault, Pipeline, Status
 
 _WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
+_LONG_WORK = 1 << 25  # a launch of so much is started at once, so that the device works while the next is prepared
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 
 _devices: dict[str | int, Device | None] = {}
@@ -73,6 +74,8 @@ class Offload:
             arguments = self.residence.arguments_of(job)
             if not self._must_wait(job, pipeline):
                 self._record(job, pipeline, arguments, partial(self._note_late, job.kernel))
+                if job.work >= _LONG_WORK and not self._options.for_compiler:
+                    self.device.start()
             elif not self._run_now(job, pipeline, arguments):
                 self.residence.forget_unfilled(job.arrays)
                 return "the driver cut a long loop short"

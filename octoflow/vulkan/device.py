@@ -279,6 +279,11 @@ class Device:
                 self._pipelines.record(commands, pipeline, address, start, end, size, exact_blocks)
             self.dispatches += 1
 
+    def start(self) -> None:
+        """Submit what has been recorded, without waiting for it."""
+        with self._access:
+            self.queue.submit()
+
     def finish(self, abandon: Callable[[], bool] | None = None) -> None:
         """Wait for the recorded kernels. If `abandon` turns true during a long wait, the device is given up."""
         with self._access:

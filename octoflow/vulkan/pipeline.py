@@ -8,6 +8,7 @@ from octoflow import cache, trace
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
 from octoflow.vulkan.errors import VulkanError
+from octoflow.vulkan.spirv import can_fail
 
 _PUSH_BYTES = 24  # three u64: the address of the arguments, the first thread, and the end of the threads
 _CACHE_HEADER_BYTES = 32
@@ -39,6 +40,7 @@ class Pipeline:
     def __init__(self, spirv: bytes, lasting: bool) -> None:
         self.spirv = spirv
         self.lasting = lasting
+        self.may_part = can_fail(spirv)  # a kernel without checks is a regular one, whose threads keep together
         self.users = 0
         self.by_block: dict[int, CData] = {}
         self.compiling = threading.Lock()
@@ -132,7 +134,8 @@ class Pipelines:
         """Record the dispatches for threads `start` up to `end`."""
         lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.by_block[block])
         push = self._push
-        spread = spread_of(end - start) if self.is_hardware and not waits and block % (1 << _WARP_BITS) == 0 else 0
+        may_spread = self.is_hardware and not waits and block % (1 << _WARP_BITS) == 0
+        spread = spread_of(end - start) if may_spread and pipeline.may_part else 0
         for first, x, y in fold_grid((end - start) << spread, block, self._most_x, self._most_y):
             push[0], push[1], push[2] = arguments, start + (first >> spread) | spread << _SPREAD_SHIFT, end
             lib.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSH_BYTES, push)
