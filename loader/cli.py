@@ -31,11 +31,14 @@ def main() -> int:
 
 def _explain(error: BaseException) -> tuple[str, int]:
     from octoflow import failures
+    from octoflow.cache import BadSetting
     from octoflow.vulkan import VulkanError
 
     match error:
         case UsageError():
             return f"octoflow: error: {error}\nSee octoflow --help.", REFUSED
+        case BadSetting():
+            return f"octoflow: error: {error}", REFUSED
         case CompileError():
             return str(error), REFUSED
         case SourceError():

@@ -13,6 +13,10 @@ from octoflow.compiler import CompileError, Compiler, Request
 from octoflow.kernels import KernelOptions
 from octoflow.services import Bridge
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loader.recording import Recording
+
 
 class TimedOut(KeyboardInterrupt):
     """Stops a program just as Ctrl-C does."""
@@ -50,6 +54,7 @@ class _Job:
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self._recording: Recording | None = None
         self.compiler = Compiler(options.compile_on, stage0=options.bootstrap)
         self.kernels = KernelOptions(options.device, options.gpu_memory, complain if options.explain else None)
 
@@ -61,10 +66,18 @@ class _Job:
     def __enter__(self) -> _Job:
         if self.options.stats:
             _save(self.options.stats, b"")  # so that a bad path is refused before a long run
-        run.require_device(self.options.compile_on)
+        if self.options.trace is not None or self.options.profile:
+            from loader.recording import Recording
+
+            self._recording = Recording(self.options)
+        try:
+            run.require_device(self.options.compile_on)
+        except BaseException:
+            self.__exit__(*sys.exc_info())
+            raise
         return self
 
-    def __exit__(self, *_exception: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_exception: object) -> None:
         if self.options.time_passes:
             lines = [f"{name:<12}{seconds * 1000:10.2f} ms" for name, seconds in self.compiler.phases.items()]
             complain("\n".join(lines) or "no pass of the compiler ran")
@@ -72,6 +85,8 @@ class _Job:
             import json
 
             _save(self.options.stats, f"{json.dumps(run.statistics(self.compiler, self.kernels), indent=2)}\n".encode())
+        if self._recording:
+            self._recording.finish(complain, has_failed=failure is not None)
 
 
 class _TimeLimit:
@@ -176,13 +191,51 @@ def _show(text: str) -> int:
 
 
 def _devices(options: Options) -> int:
-    from octoflow.vulkan import list_devices
+    from loader import devices
+    from octoflow.vulkan import NoDriver, find_devices
 
-    lines = [
-        f"{number}  {device.name} ({device.kind}, {device.driver}){f': {device.problem}' if device.problem else ''}"
-        for number, device in enumerate(list_devices())
-    ]
-    return _show("\n".join(lines) or "There is no Vulkan device, so kernels run on the CPU.")
+    try:
+        found = find_devices()
+    except NoDriver as reason:
+        advice = f"There is no Vulkan device, so kernels run on the CPU: {reason}."
+        if options.json:
+            complain(advice)
+        return _show("[]" if options.json else advice)
+    return _show(devices.as_json(found) if options.json else devices.as_text(found))
+
+
+def _kernels_list(options: Options) -> int:
+    from loader import kernels
+
+    return _show(kernels.listed(options.json))
+
+
+def _kernels_show(options: Options) -> int:
+    from loader import kernels
+
+    kernel = kernels.named(options.files[0])
+    if not options.output:
+        return _show(kernels.shown(kernel, options.json))
+    if not (module := kernel.spirv()):
+        raise UsageError(f"kernel {kernel.name} has no SPIR-V")
+    _save(options.output, module)
+    return 0
+
+
+def _kernels_build(options: Options) -> int:
+    from octoflow.store.building import Builder
+
+    with _Job(options) as job:
+        builder = Builder(job.compiler, options.device, _show, complain)
+        for path in options.files:
+            builder.build(job.request(path))
+    return 0
+
+
+def _kernels_clean(options: Options) -> int:
+    from loader import kernels
+
+    return _show(kernels.cleaned(options.all))
 
 
 COMMANDS: dict[str, Callable[[Options], int]] = {
@@ -191,6 +244,10 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "check": _check,
     "build": _build,
     "devices": _devices,
+    "kernels list": _kernels_list,
+    "kernels show": _kernels_show,
+    "kernels build": _kernels_build,
+    "kernels clean": _kernels_clean,
     "help": lambda options: _show(HELP),
     "version": lambda options: _show(f"octoflow {__version__}"),
 }

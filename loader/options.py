@@ -12,12 +12,18 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow repl [options] [-- ARGS]            run entries from the terminal or a pipe, one by one
        octoflow check FILE... [--syntax-only]       report compile errors, in every function
        octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
-       octoflow devices                             list the Vulkan devices
+       octoflow devices [--json]                    list the Vulkan devices
+       octoflow kernels list [--json]               list the compiled kernels in the store
+       octoflow kernels show ID|NAME [-o OUT.spv]   print one's source, SPIR-V and metadata; also takes --json
+       octoflow kernels build FILE...               fill the store from .flow files and .gcuda manifests
+       octoflow kernels clean [--all]               empty the store; --all takes the compiler and measurements too
 
 Running
   --device auto|cpu|gpu|N    where kernels run. auto (the default) takes hardware devices when they pay off;
                              gpu takes any Vulkan device, or fails; N is a number from `devices`
   --explain                  say on stderr where each kernel ran, and why
+  --trace FILE               write compiles, transfers and launches in a form that Perfetto opens
+  --profile                  print their sums on stderr, and remember each kernel's speed for --device auto
   --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
   --max-memory SIZE          the most memory for the program's values
   --timeout SECONDS          stop the program, or an entry of the REPL, after this long
@@ -38,10 +44,9 @@ Compiling
   --stats FILE               write counts of dispatches and transfers, and each pass's seconds, as JSON
 
 Exit status: 0 on success, 1 for a run-time error, 2 for a compile or usage error.
-Compiled code is cached; OCTOFLOW_CACHE moves the cache."""
+Compiled code is stored; OCTOFLOW_CACHE moves the store, and OCTOFLOW_CACHE_SIZE sets its cap."""
 
 _EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv")
-_SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
 
 
@@ -73,14 +78,13 @@ def _positive(text: str, limit: float, wanted: str) -> float:
 
 
 def _size(text: str) -> int:
-    digits = text.upper().removesuffix("IB").removesuffix("B")
-    unit = digits[-1:] if digits[-1:] in _SIZE_UNITS else ""
-    count = _positive(digits.removesuffix(unit), (1 << 60) / _SIZE_UNITS[unit], "a size such as 512M or 2G")
-    return max(1, int(count * _SIZE_UNITS[unit]))
+    from octoflow.sizes import parse_size
+
+    return parse_size(text)
 
 
 def _heap_size(text: str) -> int:
-    if _size(text) < _SIZE_UNITS["M"]:
+    if _size(text) < 1 << 20:
         raise ValueError("at least 1M")
     return _size(text)
 
@@ -100,22 +104,29 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--max-memory": _heap_size,
     "--timeout": lambda text: _positive(text, _LONGEST_TIMEOUT, "a positive number of seconds"),
     "--stats": str,
+    "--trace": str,
     "--output": str,
     "--include": _folder,
 }
-_SWITCHES = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
+_SWITCHES: tuple[str, ...] = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
+_SWITCHES += ("--profile", "--json", "--all")
 _SHORT = {"-o": "--output", "-I": "--include", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
 _ONLY_FOR = {
     "--syntax-only": ("check",),
     "--emit": ("build",),
-    "--output": ("build",),
+    "--output": ("build", "kernels show"),
+    "--json": ("devices", "kernels list", "kernels show"),
+    "--all": ("kernels clean",),
+    "--trace": ("run", "repl", "check", "build", "kernels build"),
+    "--profile": ("run", "repl", "check", "build", "kernels build"),
     "--timeout": ("run", "repl"),
     "--": ("run", "repl"),
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
-_COMMANDS = ("run", "repl", "check", "build", "devices")
+_COMMANDS = ("run", "repl", "check", "build", "devices", "kernels")
+_KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
 class Options:
@@ -128,8 +139,9 @@ class Options:
     max_memory: int | None = None
     timeout: float | None = None
     stats: str | None = None
+    trace: str | None = None
     output: str | None = None
-    bootstrap = explain = syntax_only = time_passes = verify = no_optimise = False
+    bootstrap = explain = syntax_only = time_passes = verify = no_optimise = profile = json = all = False
 
     def __init__(self, words: list[str]) -> None:
         self.command = "run"
@@ -186,12 +198,17 @@ class Options:
             self.command = self.files.pop(0)
         elif first.isalpha() and not os.path.exists(first):
             raise UsageError(f"{first} is neither a command nor a file{_suggestion(first, _COMMANDS)}")
-        if self.command in ("devices", "repl"):
+        if self.command == "kernels":
+            if not self.files or self.files[0] not in _KERNELS_COMMANDS:
+                raise UsageError(f"kernels needs one of {', '.join(_KERNELS_COMMANDS)}")
+            self.command += f" {self.files.pop(0)}"
+        if self.command in ("devices", "repl", "kernels list", "kernels clean"):
             if self.files:
                 raise UsageError(f"{self.command} takes no file")
         elif not self.files:
-            raise UsageError(f"there is no file to {self.command}")
-        elif len(self.files) > 1 and self.command != "check":
+            wanted = "kernel" if self.command == "kernels show" else "file"
+            raise UsageError(f"there is no {wanted} to {self.command.removeprefix('kernels ')}")
+        elif len(self.files) > 1 and self.command not in ("check", "kernels build"):
             advice = "; put the program's arguments after --" if self.command == "run" else ""
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
         for name, commands in _ONLY_FOR.items():

@@ -8,7 +8,7 @@ from octoflow import cache, trace
 from octoflow.compiler import stored
 from octoflow.compiler.fingerprint import fingerprint, is_unedited
 from octoflow.compiler.request import EMITS, Placement, Reply, Request
-from octoflow.compiler.sources import RUNTIME, SELFHOST, read_source
+from octoflow.compiler.sources import RUNTIME, SELFHOST, STDLIB, read_source
 from octoflow.compiler.unit import Unit
 
 TYPE_CHECKING = False
@@ -89,6 +89,11 @@ class Compiler:
             if request.lasting and is_unedited():
                 listing.save()
         return listing.modules
+
+    def probe_spirv(self) -> bytes:
+        """The kernel that tests a driver. It is compiled on the CPU, since no device may be used before it has run."""
+        request = Request(os.path.join(STDLIB, "compiler", "probe.flow"), aim="kernel", emit="spirv")
+        return self.on_cpu().compile(request).spirv[-1][2]
 
     def _completed(self, request: Request) -> Request:
         """The main file is read first, so that a bad one is refused before anything is built."""

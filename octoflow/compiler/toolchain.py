@@ -120,6 +120,16 @@ def write_prebuilt(path: str | os.PathLike[str]) -> None:
         marshal.dump((fingerprint(), built.runtime.to_bytes(), built.compiler.to_bytes()), file, 4)
 
 
+def entry_names() -> set[str]:
+    """The store's entries for the present toolchain and the last good one."""
+    names = {_LAST_GOOD}
+    for made_from in {fingerprint(), (cache.read(_LAST_GOOD) or b"").decode()}:
+        names |= {f"{made_from}.runtime", f"{made_from}.compiler"}
+        if built := _cached(made_from):
+            names |= {cache.native_name(unit.digest()) for unit in (built.runtime, built.compiler)}
+    return names
+
+
 def _unit_of(exchange: Exchange, spirv_maker: Compiler) -> Unit:
     unit = exchange.reply(spirv_maker.make_spirv).unit
     assert unit

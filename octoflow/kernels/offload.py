@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from octoflow.kernels.traffic import Traffic
     from octoflow.vulkan import Device, Fault, Pipeline, Status
 
-_WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
+WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
 _LONG_WORK = 1 << 25  # a launch of so much is started at once, so that the device works while the next is prepared
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 
@@ -115,7 +115,7 @@ class Offload:
             if self._options.for_compiler and self.device.is_hardware and len(self._pipelines) == _FRONT_END_KERNELS:
                 self._prepare_the_rest()
             if not job.flags & layout.KERNEL_WAITS:
-                self.device.compile(pipeline, _WORKGROUP)
+                self.device.compile(pipeline, WORKGROUP)
             return pipeline
 
     def _prepare_the_rest(self) -> None:
@@ -124,7 +124,7 @@ class Offload:
         for number in self._code.program_kernels():
             with suppress(KeyError, Unsupported):  # it is for the CPU, or will have to be
                 pipelines.append(self.device.pipeline(self._code.spirv(number)))
-        self.device.compile_in_background(pipelines, _WORKGROUP, usable_cores())
+        self.device.compile_in_background(pipelines, WORKGROUP, usable_cores())
 
     def forget(self, kernel_number: int) -> None:
         if pipeline := self._pipelines.pop(kernel_number, None):
@@ -132,7 +132,7 @@ class Offload:
 
     def _record(self, job: Job, pipeline: Pipeline, arguments: bytearray, on_trouble: Callable[[Status], None]) -> None:
         waits = bool(job.flags & layout.KERNEL_WAITS)
-        block = job.block if waits else _WORKGROUP
+        block = job.block if waits else WORKGROUP
         self.device.record(pipeline, arguments, job.threads, block, waits, job.first, on_trouble)
         if self._options.for_compiler:
             self._options.counters.compiler_dispatches += 1
