@@ -1,9 +1,11 @@
 """Resolves and translates calls."""
 
+from bootstrap import elementwise
 from bootstrap.code import Code, array_of, as_argument, box, convert
 from bootstrap.code import call as call_code
 from bootstrap.intrinsics import INTRINSICS, cast, primitive_call
 from bootstrap.modules import Definition
+from bootstrap.operators import box_elements
 from bootstrap.primitives import PRIMITIVES
 from bootstrap.scope import Scope
 from bootstrap.syntax import Node
@@ -39,6 +41,19 @@ def _variable(scope: Scope, node: Node) -> tuple[Code | None, str]:
 
 
 def _call_builtin(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code | None:
+    arguments = [*positional, *(value for _, value in named)]
+    may_have_elements = any(value.type is ANY or value.type.is_array for value in arguments)
+    if node.text not in elementwise.BUILTINS or not may_have_elements or scope.in_kernel:
+        return _call_on_values(scope, node, positional, named)
+    stand_ins = [Code(f"a{position}", ANY) for position in range(len(arguments))]
+    renamed = [(name, value) for (name, _), value in zip(named, stand_ins[len(positional) :], strict=True)]
+    if not (body := _call_on_values(scope, node, stand_ins[: len(positional)], renamed)):
+        return None
+    on_numbers = f"lambda {', '.join(value.text for value in stand_ins)}: {box(body)}"
+    return call_code("elementwise.apply", repr(node.text), on_numbers, *map(box_elements, arguments), result=ANY)
+
+
+def _call_on_values(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code | None:
     key = (node.text, len(positional) + len(named))
     if not named and (key in INTRINSICS or key in PRIMITIVES):
         inline = INTRINSICS[key](scope, node, *positional) if key in INTRINSICS else None

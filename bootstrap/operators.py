@@ -47,10 +47,17 @@ def binary(symbol: str, left: Code, right: Code) -> Code:
     elif symbol == "+" and all(side.type is STRING or side.type.is_number for side in (left, right)):
         return Code(f"({shown(left)} + {shown(right)})", STRING)
     literals = LEFT_LITERAL * (left.literal is not None) + RIGHT_LITERAL * (right.literal is not None)
-    text = f"{OPERATORS['==' if symbol == '!=' else symbol][0]}({box(left)}, {box(right)}, {literals})"
-    if symbol in _COMPARISONS:
-        return Code(f"(not {text})" if symbol == "!=" else text, BOOL)
+    if symbol in ("==", "!="):
+        return Code(f"({'not ' * (symbol == '!=')}op_equal({box(left)}, {box(right)}, {literals}))", BOOL)
+    text = f"{OPERATORS[symbol][0]}({box_elements(left)}, {box_elements(right)}, {literals})"
     return Code(text, STRING if symbol == "+" and STRING in (left.type, right.type) else ANY)
+
+
+def box_elements(operand: Code) -> str:
+    """As `box`, but an array has the elements that its annotation promises."""
+    element = operand.type.element
+    is_declared = operand.type.is_array and element.is_number
+    return f"elementwise.declared({operand.text}, {element.symbol})" if is_declared else box(operand)
 
 
 def _on_numbers(symbol: str, left: Code, right: Code) -> Code | None:
@@ -135,7 +142,7 @@ def negate(operand: Code) -> Code:
         result.literal = -operand.literal
         return result if result.high <= INT.high else _fit(result)
     if not operand.type.is_number:
-        return Code(f"arithmetic.negate({box(operand)})", ANY)
+        return Code(f"elementwise.apply('-', arithmetic.negate, {box_elements(operand)})", ANY)
     exact = Code(f"(-{operand.text})", promote(operand.type, operand.type), -operand.high, -operand.low)
     return _fit(exact) if exact.type.is_integer else exact
 

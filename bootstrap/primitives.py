@@ -10,8 +10,8 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn, TypeVar
 
-from bootstrap import arithmetic
-from bootstrap.access import checked, map_key, set_field
+from bootstrap import arithmetic, elementwise
+from bootstrap.access import checked, entry, map_key, set_field
 from bootstrap.conversions import common_number_type, convert, mismatch, uniform_type, whole
 from bootstrap.errors import FlowExit, FlowFault
 from bootstrap.printing import fixed, show
@@ -116,6 +116,22 @@ primitive("ceil", FLOAT, result=FLOAT)(lambda number: -arithmetic.float_floor(-n
 primitive("random_bits", result=U64)(lambda: int.from_bytes(os.urandom(8)))
 
 
+@primitive("map_columns", FUNCTION, ARRAY, result=ANY)
+def map_columns(function: Value, inputs: Value) -> Value:
+    return elementwise.map_columns(entry(function, len(inputs)), *items_of(inputs))
+
+
+primitive("call_with", FUNCTION, ARRAY, result=ANY)(lambda f, values: entry(f, len(values))(*items_of(values)))
+primitive("take", ARRAY, ARRAY, result=ARRAY)(elementwise.take)
+primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
+primitive("compute", ANY, result=ANY)(lambda value: value)
+
+# Only compiled code looks inside tables and streams.
+primitive("register_parts", ANY, INT, FUNCTION)(lambda *_: None)
+primitive("has_parts", ANY, result=BOOL)(lambda _: False)
+primitive("each_part", FUNCTION, ARRAY, result=ANY)(lambda function, operands: entry(function, 1)(operands))
+
+
 def _reinterpret(source: str, target: str) -> Callable[[Value], Value]:
     pack, unpack = struct.Struct(source).pack, struct.Struct(target).unpack
     return lambda number: unpack(pack(number))[0]
@@ -148,12 +164,12 @@ def _storable(source: Value, destination: Value) -> Value:
 
 @primitive("push", ARRAY, ANY)
 def push(values: Value, item: Value) -> None:
-    values.append(item if type(values) is list else convert(item, type_of(values).element))
+    values.append(item if isinstance(values, list) else convert(item, type_of(values).element))
 
 
 @primitive("pop", ARRAY, result=ANY)
 def pop(values: Value) -> Value:
-    return type_of(values).element.box(values.pop()) if values else panic("cannot pop from an empty array")
+    return type_of(values).element.box(values.pop()) if len(values) else panic("cannot pop from an empty array")
 
 
 @primitive("truncate", ARRAY, INT)

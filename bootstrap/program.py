@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bootstrap import access, arithmetic, conversions, kernels, primitives
+from bootstrap import access, arithmetic, conversions, elementwise, kernels, primitives
 from bootstrap.code import Code, convert, temporary, widen
 from bootstrap.expressions import expression
 from bootstrap.faults import Faults, unmarked
@@ -59,9 +59,10 @@ class Program:
         self.namespace: dict[str, Value] = {
             **{type.symbol: type for type in NAMED_TYPES.values() if type is not ARRAY},
             **{primitive.symbol: primitive.function for primitive in primitives.PRIMITIVES.values()},
-            **dict(arithmetic.OPERATORS.values()),
+            **elementwise.LIFTED_OPERATORS,
             **{m.__name__.rpartition(".")[2]: m for m in (access, arithmetic, conversions, kernels, primitives)},
             **{helper.__name__: helper for helper in (Function, fixed, round32, show)},
+            "elementwise": elementwise,
             "MISSING": kernels.MISSING,
             "faults": self.faults,
             "host": host,

@@ -81,6 +81,17 @@ class Shaped(_FixedShape, list[Value]):
     """A plain array with several axes."""
 
 
+class Mask(list[Value]):
+    """An array that a comparison gave."""
+
+    def __bool__(self) -> NoReturn:
+        raise FlowFault("a comparison of arrays is not a condition; use any(), all() or where()")
+
+
+class ShapedMask(Mask, Shaped):
+    pass
+
+
 class Member:
     __slots__ = ("name", "ordinal")
     flow_type: Type
@@ -139,7 +150,7 @@ I32 = _bounded(_sized("i32", int, "i"), 32, signed=True)
 U64 = _bounded(_sized("u64", int, "Q"), 64, signed=False)
 F32 = _sized("f32", float, "f")
 NAMED_TYPES = {t.name: t for t in (ANY, ARRAY, INT, BOOL, FLOAT, STRING, MAP, NONE, FUNCTION, U8, U32, I32, U64, F32)}
-_BY_HOLDER = {t.holder: t for t in NAMED_TYPES.values()} | {list: ARRAY, Shaped: ARRAY}
+_BY_HOLDER = {t.holder: t for t in NAMED_TYPES.values()} | dict.fromkeys((list, Shaped, Mask, ShapedMask), ARRAY)
 
 
 def enum_type(name: str, symbol: str, members: list[str]) -> Type:
@@ -218,3 +229,9 @@ def with_shape(flat: Value, shape: tuple[int, ...]) -> Value:
     result = flat.element.shaped(flat.code, flat) if isinstance(flat, Packed) else Shaped(flat)
     result.shape = shape
     return result
+
+
+def as_mask(bools: Value) -> Value:
+    mask = ShapedMask(bools) if isinstance(bools, Shaped) else Mask(bools)
+    vars(mask).update(getattr(bools, "__dict__", {}))
+    return mask
