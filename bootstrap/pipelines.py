@@ -9,10 +9,13 @@ from bootstrap.conversions import convert, mismatch
 from bootstrap.errors import FlowFault, SourceError
 from bootstrap.lexer import Source
 from bootstrap.modules import Definition
-from bootstrap.types import STRING, Record, Value, type_of
+from bootstrap.primitives import primitive
+from bootstrap.types import ARRAY, STRING, Record, Value, type_of
 
 if TYPE_CHECKING:
     from bootstrap.program import Program
+
+primitive("kernel_types", ARRAY, result=ARRAY)(lambda _arguments: [])
 
 
 class Pipelines:

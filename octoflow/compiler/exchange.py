@@ -74,11 +74,15 @@ class Exchange:
             "shares_library": shares_library,
             "hasty": request.hasty,
             "key": request.key,
+            "places": [list(place) for place in request.places],
+            "guest": request.guest,
+            "surveys": request.surveys,
         }
 
     def _keep_address(self, module: int, spelling: str, address: int) -> int:
-        """Module 0 is the main file, whose name may change."""
-        key = (self._search.opened[module - 1 - len(self._known)][0] if module else ""), spelling
+        """Module 0 is the main file, whose name may change. The scripts of earlier entries count as that too."""
+        path = self._search.opened[module - 1 - len(self._known)][0] if module else ""
+        key = "" if path.startswith("<") else path, spelling
         return self._addresses.setdefault(key, self.request.addresses.get(key, address))
 
     def _opened(self, starts: list[int]) -> list[File]:

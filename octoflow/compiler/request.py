@@ -20,6 +20,8 @@ EMITS = ("tokens", "syntax", "ast", "names", "types", "check", "lowered", "ir", 
 # A stack frame has 8 bits for its unit. Kernels that a program compiles take the multiples of this, and no other does.
 GUEST_UNITS = 256
 
+GUEST_PATH = "<source>"
+
 new_key = count(1).__next__
 
 
@@ -43,7 +45,9 @@ class Request:
     `argument_types` and `missing` are as in a Goal, and a `kernel` of 0 is the file's last. `pinned` holds files to
     use in place of those on disk, with None for one that is absent. `resume_at` is as in a Goal, and `addresses` says
     where a session's earlier units have put its declarations; the `request` of the unit that is made has those of its
-    own text. `held_types` gives a late kernel the types of a session's globals, by address.
+    own text. `held_types` gives a late kernel the types of a session's globals, by address. `places` has the path and
+    byte offset of each function that `argument_types` refers to. `guest` is the path of a further file, which then has
+    the kernel. If the request `surveys`, the output is that kernel's facts as JSON.
 
     SPIR-V that `blames` says why and where a thread failed; without that it is quicker to compile and to run.
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, only `compile_stored` puts it on disk, and its
@@ -73,6 +77,9 @@ class Request:
         lasting: bool = True,
         key: int = 0,
         hasty: bool = False,
+        places: Iterable[tuple[str, int]] = (),
+        guest: str = "",
+        surveys: bool = False,
     ) -> None:
         if aim not in AIMS or emit not in EMITS:
             raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
@@ -95,6 +102,9 @@ class Request:
         self.lasting = lasting
         self.key = key
         self.hasty = hasty
+        self.places = tuple(places)
+        self.guest = guest
+        self.surveys = surveys
         if text is not None:
             self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
 
@@ -107,8 +117,8 @@ class Request:
 class Reply:
     """`output` is a dump or Wasm. `spirv` holds (kernel, function number, module), and `phases` seconds by pass.
 
-    `statics` is the unit's static data if the request has a key, and its Wasm then has none. `open_kernel` is the name
-    and the number of parameters of a last kernel that lacks annotations; without a type for each, nothing more comes
+    `statics` is the unit's static data if the request has a key, and its Wasm then has none. `open_kernel` is the name,
+    parameter count and argument count of a last kernel that lacks annotations; unless the two agree, nothing more comes
     of the request. `is_stored` says that a later process can find this reply.
     """
 

@@ -6,6 +6,7 @@ import os
 
 from bootstrap.errors import FlowFault
 from octoflow.compiler.errors import refusal
+from octoflow.compiler.request import GUEST_PATH
 from octoflow.compiler.sources import MAX_SOURCE_BYTES, RUNTIME, SELFHOST, STDLIB, TOO_LARGE, probe, read_source
 
 TYPE_CHECKING = False
@@ -112,6 +113,8 @@ class Search:
         name = name if name.endswith(".flow") else name + ".flow"
         own_path = self._real_path(importer)
         include = () if own_path.startswith(_LIBRARY) else self._include  # the runtime is the same for every program
+        if self._reach and importer == GUEST_PATH:
+            include = self._reach.include
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
         for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
             if self._exists(path) and (real_path := self._real_path(path)) != own_path:

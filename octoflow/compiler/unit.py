@@ -102,6 +102,11 @@ class Unit:
             self._places[site] = path, *line_and_column(text, offset), is_library
         return self._places[site]
 
+    def offset_of(self, site: int) -> tuple[str, int]:
+        """The path of a site's file, and the byte within it."""
+        path, _, _, offset = self._file_at(site)
+        return path, offset
+
     def source_line(self, site: int) -> str:
         _, _, text, offset = self._file_at(site)
         return text[text.rfind(b"\n", 0, offset) + 1 :].partition(b"\n")[0].decode().rstrip("\r")

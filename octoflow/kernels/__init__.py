@@ -40,6 +40,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.services["gpu_info"] = lambda: launcher().gpu_info()
     machine.services["use_device"] = lambda number: launcher().use_device(number)
     machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
+    machine.services["function_facts"] = lambda count, types: launcher().code.function_facts(count, types)
     machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
 
     def run_first_child(source: str, grants: list[object]) -> object:

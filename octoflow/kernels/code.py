@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 
 from bootstrap.errors import FlowFault
-from octoflow.compiler import STDLIB, CompileError, Compiler, Placement, Request
+from octoflow.compiler import STDLIB, CompileError, Compiler, Request
 from octoflow.compiler.search import Reach
 from octoflow.compiler.stored import kernels_address
 from octoflow.engine import Trap
 from octoflow.kernels import layout
+from octoflow.kernels.context import Context
 from octoflow.kernels.job import Words
 from octoflow.kernels.modules import Modules
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from octoflow.compiler import Unit
     from octoflow.kernels.modules import Guest, Source
     from octoflow.machine import Machine, Sibling
+
+# A linked unit costs the host nothing at a launch, but it can never be freed. Further late kernels are guests.
+MOST_LATE_UNITS = 200
+_MOST_FACTS = 4096
 
 
 class Code:
@@ -32,7 +37,10 @@ class Code:
         self._held: dict[int, Source] = {}  # by the address of the program's string
         self._guest: Guest | None = None
         self._sibling: Sibling | None = None
-        self.modules = Modules(self._compiler, Reach.of_machine(machine))
+        self._context = Context(machine)
+        self._late: dict[tuple[int, ...], int] = {}  # descriptors
+        self._facts: dict[tuple[int, ...], object] = {}
+        self.modules = Modules(self._compiler, Reach.of_machine(machine), self._context)
 
     def requests(self) -> dict[int, Callable[[int, int, int], int]]:
         return {
@@ -66,7 +74,7 @@ class Code:
         return f"{self._unit_of(kernel_number).digest()}.{kernel_number & 0xFFFFFFFF}"
 
     def _unit_of(self, kernel_number: int) -> Unit:
-        return next(unit for unit in self._machine.units if unit.number == kernel_number >> 32)
+        return self._context.unit(kernel_number >> 32)
 
     def probe(self) -> bytes:
         """Compiled on the CPU, since no device may be used before it has run."""
@@ -74,32 +82,52 @@ class Code:
         return self._compiler.on_cpu().compile(request).spirv[-1][2]
 
     def specialise(self, kernel: int, missing: int, types: list[int]) -> int:
-        """Compile a kernel for these argument types, and give its descriptor. `kernel` is a unit above a node."""
-        program, free = self._unit_of(kernel), self._machine.units[-1].following()
-        placement = Placement(free.number, program.static_base, free.static_base, free.table_base)
-        request = program.request.changed(aim="kernel", kernel=kernel & 0xFFFFFFFF, argument_types=types)
-        request = request.changed(missing=missing, held_types=self._machine.held_types(program))
-        try:
-            unit = self._compiler.unit(request.changed(placement=placement))
-        except CompileError as error:
-            raise FlowFault(str(error)) from None
-        self._machine.load(unit)
-        return unit.descriptor
+        """Answers ASK_SPECIALISE. `kernel` is a unit above a node."""
+        program = self._context.latest()
+        key = program.number, kernel, missing, *types
+        if key not in self._late:
+            if len(self._late) == MOST_LATE_UNITS:
+                return self._move_in(self.modules.late_guest(self._context, kernel, missing, tuple(types))) + 1
+            try:
+                unit = self._compiler.unit(self._context.late_request(kernel, missing, types))
+            except CompileError as error:
+                raise FlowFault(str(error)) from None
+            self._machine.load(unit)
+            self._late[key] = unit.descriptor
+        # A session's next entry may give a global another type.
+        return self._late[key] + (program.request.resume_at >= 0 and kernel >> 32 != program.number)
+
+    def function_facts(self, count: int, types: list[int]) -> object:
+        """Those of a kernel that calls the function with this many arguments. The types start with the function's."""
+        key = self._context.latest().number, *types
+        if key not in self._facts:
+            import json
+
+            names = ", ".join(f"a{position}" for position in range(count))
+            request = self._context.guest_request(f"kernel survey(f, {names}) return f({names}) end", types)
+            reply = self._compiler.compile_stored(request.changed(surveys=True), keep=request.lasting)
+            if len(self._facts) == _MOST_FACTS:
+                self._facts.clear()
+            self._facts[key] = json.loads(reply.output)
+        return self._facts[key]
 
     # Guests. stdlib/runtime/job.flow describes the requests.
 
     def _admit(self, string: int, types: int, count: int) -> int:
         source = self._held.get(string) or self.modules.source(self._words.text(string))
-        guest = self.modules.guest(source, tuple(self._words.run(types, count)))
+        descriptor = self._move_in(self.modules.guest(source, tuple(self._words.run(types, count))))
+        if string in self._held:
+            return descriptor
+        self._held[string] = source
+        source.holders += 1
+        return descriptor + 1
+
+    def _move_in(self, guest: Guest) -> int:
         if guest is not self._guest:
             self._machine.admit(guest.unit, guest.statics)
             self._words[guest.unit.descriptor + layout.KERNEL_NUMBER] = guest.number
             self._guest = guest
-        if string in self._held:
-            return guest.unit.descriptor
-        self._held[string] = source
-        source.holders += 1
-        return guest.unit.descriptor + 1
+        return guest.unit.descriptor
 
     def _run_as_guest(self, stack_top: int, first: int, is_big: int) -> int:
         assert self._guest

@@ -5,8 +5,9 @@ from __future__ import annotations
 from bootstrap.errors import FlowFault
 from octoflow import cache
 from octoflow.compiler import CompileError, Placement, Request
-from octoflow.compiler.request import GUEST_UNITS, new_key
+from octoflow.compiler.request import GUEST_PATH, GUEST_UNITS, new_key
 from octoflow.compiler.stored import kernels_address
+from octoflow.kernels.context import Context, has_functions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from octoflow.compiler.search import Reach
     from octoflow.engine import Module
 
-_SOURCE_NAME = "<source>"
+_ANY = 11  # Base.Any
 _HASTY_THREADS = 200_000
 _RECENT_SOURCES = 64  # are kept though nothing holds them
 # The entry of a module whose real kernel cannot be compiled until the types of its arguments are known.
@@ -74,7 +75,8 @@ class Guest:
 
 
 class Source:
-    """`guests` is by argument types, or has the one key () if every parameter has an annotation.
+    """`guests` is by argument types, or has the one key () if every parameter has an annotation. The key of one
+    that is compiled with the program starts with the number of that unit.
 
     The code of a source that `is_kept` goes to the store on disk. That of any other is only looked for there.
     """
@@ -90,12 +92,13 @@ class Source:
 class Modules:
     """A source's code is kept while it is held or recent. Each of `on_forget` hears of a guest that has gone."""
 
-    def __init__(self, compiler: Compiler, reach: Reach) -> None:
+    def __init__(self, compiler: Compiler, reach: Reach, context: Context | None = None) -> None:
         from octoflow.machine.layout import GUEST_SLOT, GUEST_START
 
         self.on_forget: list[Callable[[int], object]] = []
         self._compiler = compiler
         self._reach = reach
+        self._context = context
         self._placement = Placement(GUEST_UNITS, GUEST_START, 0, GUEST_SLOT)
         self._sources: dict[str, Source] = {}
         self._by_module: dict[bytes, Source] = {}
@@ -123,7 +126,7 @@ class Modules:
     def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str, keep: bool = False) -> Reply:
         try:
             request = Request(
-                _SOURCE_NAME,
+                GUEST_PATH,
                 text=text,
                 include=self._reach.include,
                 aim="kernel",
@@ -139,15 +142,40 @@ class Modules:
         return _compile(self._compiler, request, self._reach, keep)
 
     def guest(self, source: Source, types: tuple[int, ...]) -> Guest:
-        if guest := source.guests.get(()) or source.guests.get(types):
+        """A guest knows the program's structs and enums only if it is given one of its functions."""
+        context = self._context if has_functions(types) else None
+        key = (context.latest().number, *types) if context else types
+        if guest := source.guests.get(()) or source.guests.get(key):
             return guest
-        reply = self._first_pass(source.text, "layout", types, source.text, source.is_kept)
+        if context:
+            reply = self._with_program(context, source, types)
+        else:
+            types = tuple(_ANY if type >> 32 else type for type in types)
+            reply = self._first_pass(source.text, "layout", types, source.text, source.is_kept)
         if reply.unit is None:
-            name, count = reply.open_kernel
-            wanted = f"{count + 1} values, its arguments and a thread count"
-            raise FlowFault(f"{name} needs {wanted}, but got {len(types) + 1}")
-        guest = source.guests[types if reply.open_kernel else ()] = Guest(self._compiler, reply)
+            name, count, given = reply.open_kernel
+            raise FlowFault(f"{name} needs {count + 1} values, its arguments and a thread count, but got {given + 1}")
+        guest = source.guests[key if reply.open_kernel or context else ()] = Guest(self._compiler, reply)
         return guest
+
+    def _with_program(self, context: Context, source: Source, types: tuple[int, ...]) -> Reply:
+        program = context.latest()
+        try:
+            request = context.guest_request(source.text, types)
+        except CompileError as error:
+            raise FlowFault(str(error)) from None
+        reply = _compile(self._compiler, request, self._reach, source.is_kept and request.lasting)
+        if reply.unit and request.resume_at < 0 and reply.unit.globals_stop != program.globals_stop:
+            raise FlowFault("a kernel that is given a function cannot name the program's variables: capture them")
+        return reply
+
+    def late_guest(self, context: Context, kernel: int, missing: int, types: tuple[int, ...]) -> Guest:
+        """One of the program's own kernels, for when it has too many late units to link another."""
+        source = self.source(f"// {(context.latest().number, kernel, missing, types)}")
+        if types not in source.guests:
+            request = context.as_guest(context.late_request(kernel, missing, types))
+            source.guests[types] = Guest(self._compiler, _compile(self._compiler, request, None, request.lasting))
+        return source.guests[types]
 
     def octo_compile(self, text: str) -> bytes:
         source = self.source(text)
