@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import DRIVERS
 
 from bootstrap.errors import SourceError
 from bootstrap.lexer import Source
@@ -126,6 +127,10 @@ def test_a_device_divides_the_work_differently_to_the_same_effect(compiler, lava
     def outcomes(device):
         command = [sys.executable, Path(__file__).with_name("syntax_samples.py"), device, "1", "40"]
         environment = os.environ | {"PYTHONPATH": str(Path(SELFHOST).parent)}
-        return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=300).stdout
+        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=300).stdout
+        return zip(*(map(int, line.split()) for line in output.splitlines()), strict=True)
 
-    assert outcomes("gpu").splitlines() == outcomes("cpu").splitlines()
+    (checksums, fell_back), (expected, _) = outcomes("gpu"), outcomes("cpu")
+    assert checksums == expected
+    assert fell_back[-3:] == (1, 1, 1)  # those of beyond_a_device
+    assert "new" not in DRIVERS or not any(fell_back[:-3])  # the older driver also cuts long loops short

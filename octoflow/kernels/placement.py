@@ -75,6 +75,8 @@ class Placement:
         if self._options.device == "cpu":
             return False, "the CPU was asked for"
         if job.flags & layout.KERNEL_ON_CPU:
+            if self._options.for_compiler and self._options.forces_device:  # a pass has given up on the device
+                self._options.counters.fallbacks += 1
             return False, "it is marked for the CPU"
         if self._options.forces_device:
             return True, "a device was asked for"

@@ -10,7 +10,7 @@ from octoflow.vulkan.pool import Buffer
 from octoflow.vulkan.status import Status
 from octoflow.vulkan.transfers import Transfers
 
-MOST_UNCHECKED = 64
+MOST_UNCHECKED = 512  # more than a compilation records between two reads
 
 _HEADER = status.HEADER.size
 
