@@ -6,6 +6,7 @@ import platform
 import sys
 
 from benchmarks import front_end, queries, twins, waiting
+from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.scaling.report import whole_compilations
@@ -19,6 +20,7 @@ BENCHMARKS = {
     "parse": front_end.front_end,
     "latency": new_kernels,
     "compile": whole_compilations,
+    "gpu": whole_arrays,
     "queries": queries.queries,
 }
 _WIDTHS = (40, 16, 22, 7, 18)

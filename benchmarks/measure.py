@@ -52,5 +52,11 @@ def python(*words: object, folder: Path = ROOT, **environment: str) -> Finished:
     return Finished(lines, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
+def has_hardware_gpu() -> bool:
+    from octoflow.kernels.offload import shared_device
+
+    return shared_device("auto") is not None
+
+
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.1f} ms"

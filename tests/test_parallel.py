@@ -104,3 +104,31 @@ def test_nan_sorts_last_and_wins_reductions(parallel):
     order, least, greatest = parallel("[argsort(a), reduce_min(a), reduce_max(a)]", a=a.tolist())
     assert order == np.argsort(a, kind="stable").tolist()
     assert math.isnan(least) and math.isnan(greatest)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("kind", ["f32", "float", "int", "u64"])
+def test_long_sorts_are_stable(system_lavapipe, device, kind):
+    rng = np.random.default_rng(1)
+    if kind in ("f32", "float"):
+        a = (rng.normal(size=9001) * 10.0 ** rng.integers(-30, 30, 9001)).astype(TYPES[kind])
+        a[::3] = rng.choice([math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0], 3001)
+    else:
+        a = rng.choice(rng.integers(-(2**63), 2**63, 3000), 9001)
+    setup = f"use parallel\nlet a = {kind}(items)"
+    given = {"setup": setup, "native": True, "device": device, "items": a.tolist()}
+    ordered, order = evaluate("[stable_sort(a), argsort(a)]", **given)
+    a = a.astype(TYPES[kind])
+    assert order == np.argsort(a, kind="stable").tolist()
+    np.testing.assert_array_equal(np.array(ordered, a.dtype), a[order])
+    assert np.array_equal(np.signbit(ordered), np.signbit(a[order]))
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize(("m", "n", "k"), [(129, 131, 17), (8, 300, 130), (2, 900, 200)])
+def test_matrix_products_stay_within_their_bound(system_lavapipe, device, m, n, k):
+    rng = np.random.default_rng(k)
+    a, b = (rng.normal(size=shape).astype(np.float32).astype(float) for shape in ((m, k), (k, n)))
+    given = {"native": True, "device": device, "a": a.ravel().tolist(), "b": b.ravel().tolist()}
+    product = np.reshape(evaluate(f"gpu_matmul(a, b, {m}, {n}, {k})", **given), (m, n))
+    assert np.all(abs(product - a @ b) <= k * 2.0**-24 * (abs(a) @ abs(b)))

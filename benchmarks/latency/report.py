@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import Row, Settings, python
+from benchmarks.measure import Row, Settings, has_hardware_gpu, python
 
 _PROGRAM = Path(__file__).with_name("new_kernels.flow")
 _WARM_UPS = 2
@@ -38,12 +38,6 @@ def _beside(work: str, ours: float, peer: str, target: int, rounds: int) -> Row:
     return Row(work, _shown(ours), f"{peer} {_shown(theirs)}", f"{ratio:.1f}x", f"{target}x", ratio >= target)
 
 
-def _has_hardware_gpu() -> bool:
-    from octoflow.kernels.offload import shared_device
-
-    return shared_device("auto") is not None
-
-
 def new_kernels(settings: Settings) -> Iterator[Row]:
     rounds = max(round(7 * settings.repeats * settings.scale), 1)
     compiling, whole = _ours("cpu", 10 * rounds)
@@ -52,7 +46,7 @@ def new_kernels(settings: Settings) -> Iterator[Row]:
     for peer in ("Numba", "Taichi"):
         yield _beside("New kernel to first result, CPU", whole, peer, 20, rounds)
     work = "New kernel to first result, GPU"
-    if _has_hardware_gpu():
+    if has_hardware_gpu():
         yield _beside(work, _ours("gpu", rounds)[1], "CuPy", 4, rounds)
     else:
         yield Row(work, "no hardware GPU", target="4x")

@@ -21,6 +21,7 @@ _MODULES = {
     "is_symlink file_size file_mtime list_dir walk_dir",
     "json_text": "json_parse json_quote",
     "network": "http_request",
+    "numeric": "sort_numbers multiply_matrices",
     "paths": "join_path dirname basename file_ext canonicalize_path",
     "process": "env os_name argc args read_line execute random_seed call_extern gpu_info",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",

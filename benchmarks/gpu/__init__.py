@@ -1,0 +1,1 @@
+"""Whole-array work on a hardware GPU, beside PyTorch, JAX and CuPy."""
