@@ -170,7 +170,7 @@ def _print(scope: Scope, node: Node, value: Code) -> Code:
     return call(f"host.{node.text}", convert(value, ARRAY if node.text == "print_bytes" else ANY).text, result=NONE)
 
 
-@intrinsic("host_call", 2)
+@intrinsic("host_call host_exchange", 2)
 def _host_call(scope: Scope, node: Node, name: Code, arguments: Code) -> Code:
     return call("host.host_call", convert(name, STRING).text, convert(arguments, ARRAY).text, result=ANY)
 
