@@ -212,11 +212,11 @@ class Runner:
             return self.failure, touched.tolist()
 
 
-@pytest.mark.parametrize(("seed", "piece_length"), [(0, 1024), (1, 1024), (2, 12)])
-def test_random_functions_behave_the_same(seed, piece_length, count=60):
+@pytest.mark.parametrize("seed", range(3))
+def test_random_functions_behave_the_same(seed, count=60):
     text = RUNTIME + random_functions(seed, count)
     results = "[verify_ir(unit), verify_ir(better), emit_wasm(unit), emit_wasm(better)]"
-    setup = SETUP + f"let better = optimise_in_slices(unit, 5000, {piece_length})"
+    setup = SETUP + "let better = optimise_within(unit, 5000, 0)"
     *problems, before, after = on_unit(results, text, setup)
     assert problems == [[], []]
     plain, optimised = Runner(before), Runner(after)
@@ -245,28 +245,11 @@ def test_a_kernel_from_source_keeps_only_the_checks_that_can_fail(compiler):
     assert not re.search("Bounds|Call|Interrupt", loop)
 
 
-def test_slices_do_not_change_the_result():
-    results = "map_each([1, 900, 1000000], fn(slots) dump_ir(optimise_in_slices(unit, slots, 40)) end)"
-    alone, in_groups, together = on_unit(results, RUNTIME + random_functions(7, 20), SETUP)
-    assert alone == in_groups == together
-
-
-def test_pieces_keep_their_objects_and_end_where_the_function_does():
-    text = f"""{RUNTIME}
-    Host crossing I64 EXPORTED
-      o = Param.Ref #0; n = Load o _ #Heap,8,16; Call #poll; v = Xor n 1; Return v
-    Host pointing I64 EXPORTED
-      o = Param.Ref #0; data = Load o _ #Heap,8,8; Call #poll; v = Load data 1 #Heap,8,0; Return v
-    Host endless I64 EXPORTED
-      Loop; If 0:Bool; Set.I64 1 #0; Break; End; End; v = Get #0; Return v
-    """
-    setup = SETUP + "let after = optimise_in_slices(unit, 5000, 2)"
-    problems, dump = on_unit("[verify_ir(after), dump_ir(after)]", text, setup)
-    crossing, pointing, endless = dump.split("\n\n")[2:]
-    assert problems == []
-    assert "Get I64" in crossing
-    assert "Get" not in pointing
-    assert "Get" not in endless
+def test_neither_slices_nor_guesses_change_the_result():
+    """The first guess is too low, and the second is enough."""
+    ways = "[[1, 0], [900, 0], [1000000, 0], [900, 3000], [900, 200000]]"
+    results = f"map_each({ways}, fn(way) dump_ir(optimise_within(unit, way[0], way[1])) end)"
+    assert len(set(on_unit(results, RUNTIME + random_functions(7, 20), SETUP))) == 1
 
 
 def ir_of(compiler, source, **options):

@@ -43,6 +43,7 @@ IMPORTS = "Import fail_check Void RAW; f = Param.I32 #0; x = Param #1; y = Param
 
 SETUP = f"""
 use "{ROOT}/selfhost/ir/ir"
+use "{ROOT}/selfhost/ir/cuts"
 use "{ROOT}/selfhost/ir/verify"
 use "{ROOT}/selfhost/wasm/emit"
 fn column(rows, n) -> [u32]  return u32(map_each(rows, fn(row) row[n] end))  end
@@ -67,6 +68,7 @@ let unit = Unit(
     column(heads, 0), column(heads, 1), roles, column(heads, 3), results, column(heads, 5), column(heads, 6),
     column(heads, 7), column(heads, 8), column(heads, 9), column(heads, 9),
   ),
+  Cuts(array_new(len(heads) + 1, u32(len(heads))), column(heads, 5), column(heads, 5), u32(range(len(heads))), 0),
   labels, statics, {STATIC_BASE}, number, 0, 1,
 )
 """
