@@ -10,6 +10,7 @@ from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.scaling.report import whole_compilations
+from benchmarks.store import report as store
 
 BENCHMARKS = {
     "numeric": twins.numeric,
@@ -21,6 +22,9 @@ BENCHMARKS = {
     "latency": new_kernels,
     "compile": whole_compilations,
     "gpu": whole_arrays,
+    "store": store.first_result,
+    "levels": store.memory_levels,
+    "choice": store.compiler_choice,
     "queries": queries.queries,
 }
 _WIDTHS = (40, 16, 22, 7, 18)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from loader.options import Options, UsageError
 from octoflow.kernels.costs import KernelRates
 from octoflow.kernels.workers import usable_cores
+from octoflow.trace.events import Recorder
 from octoflow.trace.profile import Profile
-from octoflow.trace.recorder import Recorder
 
 _SOURCES = (".flow", ".gcuda")
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from octoflow.engine import Module
 
 DEFAULT_LIMIT = 1 << 30
-SMALLEST_LIMIT = 16 << 20  # the toolchain must fit
+SMALLEST_LIMIT = 64 << 20  # the toolchain must fit
 
 # The entries have a folder to themselves, so pruning is harmless wherever OCTOFLOW_CACHE points.
 _ENTRIES = "octoflow-entries"

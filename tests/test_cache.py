@@ -1,5 +1,7 @@
+import hashlib
 import os
 import random
+import signal
 import stat
 import subprocess
 import sys
@@ -62,6 +64,11 @@ def test_digests_tell_parts_apart():
     assert cache.digest(b"a", b"b") == cache.digest(b"a", b"b")
 
 
+@pytest.mark.parametrize("size", [3, 2 << 20])
+def test_a_digest_is_sha_256(size):
+    assert cache.digest(bytes(size)) == hashlib.sha256(size.to_bytes(8, "little") + bytes(size)).hexdigest()
+
+
 def test_any_damage_reads_as_missing(root):
     rng = random.Random(2)
     assert cache.read("entry") is None
@@ -94,6 +101,60 @@ def test_pruning_takes_the_entries_used_longest_ago(root, monkeypatch):
     cache.read("a")
     cache.write("d", bytes(1000))
     assert sorted(path.name for path in files(root)) == ["a", "c", "d", "e", "not ours"]
+
+
+def test_the_cap_holds_and_the_store_is_seldom_listed(root, monkeypatch):
+    limit, rng, listings, entries = 400 * 4096, random.Random(5), [], cache.entries
+    monkeypatch.setattr(cache, "DEFAULT_LIMIT", limit)
+    monkeypatch.setattr(cache, "entries", lambda: listings.append(1) or entries())
+    cache.write("old.compiler", bytes(5000))
+    for count in range(900):
+        assert cache.write(f"entry {rng.randrange(600)}", bytes(rng.randrange(12_000)))
+        if count == 450:
+            (root / "octoflow-tally").unlink()
+        if count % 20 == 0:
+            assert sum(size for _, size, _ in entries()) <= limit
+    assert len(listings) < 25
+    assert cache.read("old.compiler"), "a flood of kernels leaves the toolchain"
+    assert not cache.write("huge", bytes(limit))
+    monkeypatch.setattr(os, "scandir", None)
+    assert cache.read("old.compiler")
+
+
+def test_an_entry_that_others_could_have_written_is_not_loaded(root):
+    builds = []
+    for mode in (0o666, 0o600, 0o620, 0o600):
+        assert answer(cache.native_module("key", lambda: builds.append(1) or WASM)) == 42
+        files(root)[0].chmod(mode)
+    assert len(builds) == 3
+
+
+def test_the_file_that_was_checked_is_the_one_that_is_loaded(root, monkeypatch):
+    cache.native_module("key", lambda: WASM)
+    (path,), load = files(root), engine.load_module
+    cache.native_module("other", lambda: WASM.replace(b"\x42\x2a", b"\x42\x07"))
+    other = path.with_name(cache.native_name("other"))
+    monkeypatch.setattr(engine, "load_module", lambda name: other.replace(path) and load(name))
+    assert answer(cache.native_module("key", None)) == 42
+
+
+def test_a_kill_in_mid_write_leaves_the_old_entry_and_no_lock(root):
+    cache.write("entry", b"old")
+    code = """
+import os, signal
+from octoflow import cache
+cache._checksum = lambda data: os.kill(os.getpid(), signal.SIGKILL)
+with cache.lock("entry"):
+    cache.write("entry", bytes(100_000))
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent.parent).returncode == -signal.SIGKILL
+    (draft,) = root.rglob("*.part")
+    assert (draft.stat().st_size, cache.read("entry")) == (100_000, b"old")
+    os.utime(draft, (1, 1))
+    (root / "octoflow-tally").unlink()
+    with cache.lock("entry"):
+        cache.write("entry", b"new")
+    assert (cache.read("entry"), draft.exists()) == (b"new", False)
 
 
 def test_native_code_is_built_once_and_again_when_damaged(root, monkeypatch):

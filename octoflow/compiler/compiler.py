@@ -56,6 +56,10 @@ class Compiler:
         assert unit
         return unit
 
+    def find_stored(self, request: Request, reach: Reach | None = None) -> Reply | None:
+        request = self._completed(request)
+        return stored.find_reply(stored.reply_name(request, self.stage0), request, reach, self.make_spirv)
+
     def compile_stored(self, request: Request, reach: Reach | None = None, keep: bool = True) -> Reply:
         """The reply from the store, unless one of its files has changed. With `keep`, a new one goes there."""
         request = self._completed(request)

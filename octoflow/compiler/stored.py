@@ -35,11 +35,12 @@ def _place(path: str) -> str:
 
 
 def _may_import(request: Request) -> bool:
-    """False only if no word of the main file ends in `use`."""
-    text, at = request.pinned.get(request.path) or b"", 0
-    while at := text.find(b"use", at) + 1:
-        if not text[at + 2 : at + 3].isalnum():
-            return True
+    """False only if no word of the main file, or of the guest, ends in `use`."""
+    for path in (request.path, request.guest):
+        text, at = request.pinned.get(path) or b"", 0
+        while at := text.find(b"use", at) + 1:
+            if not text[at + 2 : at + 3].isalnum():
+                return True
     return False
 
 

@@ -134,9 +134,12 @@ class Unit:
         pinned: dict[str, bytes | None] = {}
         for path, text in self.request.pinned.items():
             start = next((start for start in starts if path.startswith(start)), None)
-            if start is None:
+            if path.startswith("<"):  # it is no file
+                sought = path
+            elif start is None:
                 return None
-            sought = os.path.join(new, path.removeprefix(start))
+            else:
+                sought = os.path.join(new, path.removeprefix(start))
             names[path] = main_path if path == self.main_path else os.path.normpath(sought)
             pinned[names[path]] = pinned[sought] = text
         files = [(names.get(path, path), library, at) for path, library, at in self._files]

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from bootstrap.errors import FlowFault
-from octoflow.compiler import STDLIB, CompileError, Compiler, Request
+from octoflow.compiler import CompileError, Compiler
 from octoflow.compiler.search import Reach
 from octoflow.compiler.stored import kernels_address
 from octoflow.engine import Trap
@@ -77,9 +75,7 @@ class Code:
         return self._context.unit(kernel_number >> 32)
 
     def probe(self) -> bytes:
-        """Compiled on the CPU, since no device may be used before it has run."""
-        request = Request(os.path.join(STDLIB, "compiler", "probe.flow"), aim="kernel", emit="spirv")
-        return self._compiler.on_cpu().compile(request).spirv[-1][2]
+        return self._compiler.probe_spirv()
 
     def specialise(self, kernel: int, missing: int, types: list[int]) -> int:
         """Answers ASK_SPECIALISE. `kernel` is a unit above a node."""

@@ -79,7 +79,7 @@ class Launcher:
         """From now on, as with `--device` and that number. False if the command line has named another."""
         if self._asked_for not in ("auto", "gpu", number):
             return False
-        if self._offload is not None and self._offload.device.number != number:
+        if self._offload is not None and self._offload.device.adapter.number != number:
             raise FlowFault(f"use_device: this program is using {self._offload.device.name} already")
         self._options.device, self._placement.has_hardware = number, True
         self._configure()

@@ -139,7 +139,11 @@ class Modules:
             )
         except CompileError as error:
             raise FlowFault(str(error)) from None
-        return _compile(self._compiler, request, self._reach, keep)
+        if emit != "layout" or keep:
+            return _compile(self._compiler, request, self._reach, keep)
+        # `kernels build` knows no types, and so leaves what `octo_compile` would ask for.
+        built = self._compiler.find_stored(request.changed(emit="spirv", argument_types=()), self._reach)
+        return built if built and built.unit else _compile(self._compiler, request, self._reach)
 
     def guest(self, source: Source, types: tuple[int, ...]) -> Guest:
         """A guest knows the program's structs and enums only if it is given one of its functions."""

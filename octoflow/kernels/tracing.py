@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from octoflow.kernels.code import Code
     from octoflow.kernels.launcher import Handler
     from octoflow.machine import Machine
-    from octoflow.trace.recorder import Recorder, Span
+    from octoflow.trace.events import Recorder, Span
 
 _MOVING = (layout.ASK_DOWNLOAD, layout.ASK_ELEMENT, layout.ASK_PATCH, layout.ASK_COPY)
 

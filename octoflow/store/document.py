@@ -9,6 +9,7 @@ from typing import TypeVar
 import yaml
 
 from octoflow.compiler.errors import CompileError, refusal
+from octoflow.compiler.sources import line_and_column
 
 Value = TypeVar("Value")
 
@@ -110,6 +111,16 @@ class Item:
         return f"[{', '.join(item.flattened(seen) for item in self.items())}]"
 
 
+def _likely_cause(data: bytes, problem: str) -> str:
+    if "'\\t'" in problem:
+        return "YAML is indented with spaces, never tabs"
+    if "'`'" in problem:
+        return "remove the lines of ``` around it"
+    if (at := data.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+        return f"line {line_and_column(data, at)[0]} has a no-break space; type a plain one"
+    return ""
+
+
 def read_document(path: str) -> Item:
     try:
         with open(path, "rb") as file:
@@ -122,11 +133,11 @@ def read_document(path: str) -> Item:
         documents = [node for node in yaml.compose_all(data, yaml.SafeLoader) if node.tag != _STANDARD + "null"]
     except yaml.MarkedYAMLError as error:
         line, column = (error.problem_mark.line + 1, error.problem_mark.column + 1) if error.problem_mark else (1, 1)
-        hint = "YAML is indented with spaces, never tabs" if "'\\t'" in str(error.problem) else ""
+        hint = _likely_cause(data, str(error.problem))
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         raise refusal(path, line, column, "manifest", f"this is not YAML: {error.problem}{context}", hint) from None
     except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position) + 1
+        line = line_and_column(data, error.position)[0]
         message = "the manifest is not UTF-8 text, or holds a control character"
         raise refusal(path, line, 1, "not-text", message, "save it as plain text with that encoding") from None
     if not documents:

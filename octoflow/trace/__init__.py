@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from octoflow.trace.recorder import Recorder
+    from octoflow.trace.events import Recorder
 
 recorder: Recorder | None = None
 

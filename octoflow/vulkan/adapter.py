@@ -101,10 +101,7 @@ class Adapter:
         return int(min(self.limits.maxComputeWorkGroupSize[0], self.limits.maxComputeWorkGroupInvocations))
 
     def describe(self) -> DeviceInfo:
-        """Its memory is the largest of its own heaps."""
-        heaps, limits, version = self.memory.memoryHeaps, self.limits, self._properties.apiVersion
-        own = (at for at in range(self.memory.memoryHeapCount) if heaps[at].flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-        heap = max(own, key=lambda at: heaps[at].size)
+        limits, version, budget = self.limits, self._properties.apiVersion, self._budget()
         return DeviceInfo(
             id=self.number,
             name=self.name,
@@ -112,8 +109,8 @@ class Adapter:
             vendor=VENDORS.get(self._properties.vendorID, f"{self._properties.vendorID:#06x}"),
             driver=self.driver,
             vulkan=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
-            memory=heaps[heap].size,
-            free_memory=self._free_memory(heap) if self._has_budget else None,
+            memory=self.memory.memoryHeaps[self._heap()].size,
+            free_memory=max(budget[0] - budget[1], 0) if budget else None,
             features=self.features,
             limits={
                 "block_threads": self.max_block,
@@ -125,10 +122,22 @@ class Adapter:
             problem=self.problem,
         )
 
-    def _free_memory(self, heap: int) -> int:
+    def _heap(self) -> int:
+        """The largest of the device's own."""
+        heaps = self.memory.memoryHeaps
+        own = (at for at in range(self.memory.memoryHeapCount) if heaps[at].flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+        return max(own, key=lambda at: heaps[at].size)
+
+    def _budget(self) -> tuple[int, int] | None:
+        """The bytes that this process may use and those that it does, if the driver tells."""
+        if not self._has_budget:
+            return None
         budget = struct("VkPhysicalDeviceMemoryBudgetPropertiesEXT")
         lib.vkGetPhysicalDeviceMemoryProperties2(self.handle, struct("VkPhysicalDeviceMemoryProperties2", pNext=budget))
-        return max(int(budget.heapBudget[heap] - budget.heapUsage[heap]), 0)
+        return budget.heapBudget[self._heap()], budget.heapUsage[self._heap()]
+
+    def memory_in_use(self) -> int | None:
+        return budget[1] if (budget := self._budget()) else None
 
     def identity(self) -> bytes:
         """Changes with the device or its driver. The UUID alone will not do: some drivers give a placeholder."""

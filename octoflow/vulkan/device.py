@@ -65,7 +65,7 @@ class Device:
     def __init__(self, instance: Instance, adapter: Adapter) -> None:
         assert adapter.queue_family is not None
         limits = adapter.limits
-        self.number = adapter.number
+        self.adapter = adapter
         self.name = adapter.name
         self.driver = adapter.driver
         self.is_hardware = adapter.is_hardware

@@ -1,0 +1,1 @@
+"""What the kernel store, and what is remembered in it, are worth."""
