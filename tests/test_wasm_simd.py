@@ -1,5 +1,6 @@
 """The SIMD form of an entry must do just what its scalar form does, which is all that runs for a lone thread."""
 
+import json
 import random
 
 import numpy as np
@@ -231,3 +232,30 @@ def test_compiled_kernels_run_in_groups(position, grid):
         print(a)
     """
     assert run_natively(source) == "[0, 1, 1, 1, 1, 2, 1, 1, 1]\n"
+
+
+@pytest.mark.parametrize(("target", "series"), [("array_new(len(a), 0.0)", 16), ("clone(a)", 11), ("a", 12)])
+def test_stores_in_loops_leave_what_lone_threads_would(target, series):
+    source = f"""
+        kernel down(a: [float], b: [float], series: int, rows: int)
+          let column = (thread_id() >> 2) * 4 + (thread_id() & 3)
+          var level = 0.0
+          for row in range(rows)
+            level += sqrt(a[row * series + column])
+            if level > 3
+              b[row * series + column] = level
+            end
+          end
+          level += a[len(a) + (if column == 6 then 0 else -1)]
+        end
+        let a = float(range({series * 5}))
+        let b = {target}
+        print(try(down(a, b, {series}, 5, grid={series})).ok)
+        print(b)
+    """
+    ok, printed = run_natively(source).splitlines()
+    a = np.arange(series * 5.0).reshape(5, series)
+    levels = np.cumsum(np.sqrt(a), axis=0)
+    expected = np.where(levels > 3, levels, 0 if target.startswith("array_new") else a)
+    assert ok == "false"
+    assert np.array_equal(np.reshape(json.loads(printed), a.shape)[:, :7], expected[:, :7])

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan import Device, Fault, Pipeline, Status
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
-_LONG_WORK = 1 << 25  # a launch of so much is started at once, so that the device works while the next is prepared
+_LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 
 _devices: dict[str | int, Device | None] = {}

@@ -151,6 +151,9 @@ class Queue:
             raise
         self.submissions += 1
 
+    def is_idle(self) -> bool:
+        return not self._other.is_running or lib.vkGetFenceStatus(self._device, self._other.fence) != vk.VK_NOT_READY
+
     def wait(self, batch: Batch) -> None:
         if not batch.is_running:
             return

@@ -280,9 +280,10 @@ class Device:
             self.dispatches += 1
 
     def start(self) -> None:
-        """Submit what has been recorded, without waiting for it."""
+        """Submit what has been recorded, without waiting for it, if the device has nothing else to do."""
         with self._access:
-            self.queue.submit()
+            if self.queue.is_idle():
+                self.queue.submit()
 
     def finish(self, abandon: Callable[[], bool] | None = None) -> None:
         """Wait for the recorded kernels. If `abandon` turns true during a long wait, the device is given up."""
