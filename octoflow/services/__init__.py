@@ -12,10 +12,12 @@ from bootstrap.errors import FlowFault
 from octoflow.permissions import Permissions
 
 _MODULES = {
+    "charts": "draw_chart",
     "choices": "recall_choice remember_choice",
     "clock": "now seconds_since_start sleep timer_start timer_microseconds",
     "dates": "timestamp format_datetime",
     "devices": "devices best_device use_device",
+    "display": "printable significant",
     "encoding": "base64_encode base64_decode hex_encode hex_decode",
     "files": "read_file read_lines read_bytes write_file append_file write_bytes file_exists is_file is_dir "
     "is_symlink file_size file_mtime list_dir walk_dir",
