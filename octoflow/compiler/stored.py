@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from octoflow.compiler.unit import SpirvMaker
 
 LISTING = ".kernels"
+BUILT_GUESTS = "built-guests"  # an empty entry, which says that `kernels build` has stored some
 _NOT_OPTIONS = ("path", "include", "pinned", "lasting", "key")
 
 

@@ -6,7 +6,7 @@ from bootstrap.errors import FlowFault
 from octoflow import cache
 from octoflow.compiler import CompileError, Placement, Request
 from octoflow.compiler.request import GUEST_PATH, GUEST_UNITS, new_key
-from octoflow.compiler.stored import kernels_address
+from octoflow.compiler.stored import BUILT_GUESTS, kernels_address
 from octoflow.kernels.context import Context, has_functions
 
 TYPE_CHECKING = False
@@ -98,6 +98,7 @@ class Modules:
         self.on_forget: list[Callable[[int], object]] = []
         self._compiler = compiler
         self._reach = reach
+        self._has_built: bool | None = None
         self._context = context
         self._placement = Placement(GUEST_UNITS, GUEST_START, 0, GUEST_SLOT)
         self._sources: dict[str, Source] = {}
@@ -123,6 +124,12 @@ class Modules:
                 for action in self.on_forget:
                     action(guest.number)
 
+    def _may_find_built(self) -> bool:
+        """A look in the store would add a third to the time of a small compilation, so most programs never take one."""
+        if self._has_built is None:
+            self._has_built = cache.read(BUILT_GUESTS) is not None
+        return self._has_built
+
     def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str, keep: bool = False) -> Reply:
         try:
             request = Request(
@@ -139,6 +146,8 @@ class Modules:
             )
         except CompileError as error:
             raise FlowFault(str(error)) from None
+        if not keep and not self._may_find_built():
+            return _compile(self._compiler, request, self._reach)
         if emit != "layout" or keep:
             return _compile(self._compiler, request, self._reach, keep)
         # `kernels build` knows no types, and so leaves what `octo_compile` would ask for.
@@ -168,7 +177,7 @@ class Modules:
             request = context.guest_request(source.text, types)
         except CompileError as error:
             raise FlowFault(str(error)) from None
-        reply = _compile(self._compiler, request, self._reach, source.is_kept and request.lasting)
+        reply = _compile(self._compiler, request, self._reach, (source.is_kept and request.lasting) or None)
         if reply.unit and request.resume_at < 0 and reply.unit.globals_stop != program.globals_stop:
             raise FlowFault("a kernel that is given a function cannot name the program's variables: capture them")
         return reply

@@ -10,7 +10,7 @@ from bootstrap.errors import FlowFault
 from octoflow import cache
 from octoflow.compiler import Compiler, Request
 from octoflow.compiler.search import Reach
-from octoflow.compiler.stored import Listing
+from octoflow.compiler.stored import BUILT_GUESTS, Listing
 from octoflow.kernels.modules import Modules
 from octoflow.kernels.offload import WORKGROUP, shared_device
 from octoflow.permissions import Permissions
@@ -84,6 +84,7 @@ class Builder:
             modules.octo_compile(text)
         except FlowFault:  # a guest can do less than a program's own kernel
             return []
+        cache.write(BUILT_GUESTS, b"")
         for guest in source.guests.values():
             guest.module(0, is_straight=False)
         return [Listing.of(guest.unit.request) for guest in source.guests.values()]
