@@ -25,10 +25,14 @@ def folders(tmp_path, monkeypatch):
     os.symlink("loop", "inside/loop")
 
 
-READERS = "read_file read_lines read_bytes read_csv read_numbers load_data file_exists is_file is_dir is_symlink"
+READERS = "read_file read_lines read_bytes read_numbers load_data file_exists is_file is_dir is_symlink"
 READERS += " file_size file_mtime list_dir walk_dir canonicalize_path"
 GUARDED = [
     *(("read", name, ["inside/note"]) for name in READERS.split()),
+    ("read", "read_csv", ["inside/note", {}]),
+    ("read", "tap_open", ["inside/note", {}]),
+    ("write", "emit_open", ["inside/note", {}, False]),
+    ("write", "emit_open", ["inside/note", {}, True]),
     ("write", "write_file", ["inside/note", ""]),
     ("write", "append_file", ["inside/note", "x"]),
     ("write", "write_bytes", ["inside/note", b""]),

@@ -31,7 +31,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def read(service, data):
     Path("file").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return call(service, "file")
+    return call(service, "file", *[{}] * (service == "read_csv"))
 
 
 def test_the_bridge_starts_without_heavy_imports():
@@ -142,6 +142,8 @@ def test_a_write_keeps_the_mode_and_goes_through_a_link():
         'id;name;price\n007;"a\nb";1,5\n12;c;2\n',
         'sep=;\nid;name;price;;\n007;"a\nb";1.5;;\n;;;;\n12;c;2;;\n',
         '\n\nid\tname\tprice\n007\t"a\nb"\t1.5\n\n12\tc\t2\n\n',
+        'Report\nid,name,price\n007,"a\nb",1.5\n12,c,2\n',
+        'Report;;\n\nid;name;price\n007;"a\nb";1,5\n12;c;2\n',
         'id, name, price \n007, "a\nb", 1.5 \n12, c, 2\n',
     ],
 )
@@ -162,15 +164,12 @@ def test_csv_blanks_and_long_identifiers():
 @pytest.mark.parametrize(
     ("service", "text", "message"),
     [
-        ("read_csv", "Report\na,b\n1,2\n", "line 2: found 2 cells, but line 1 has 1"),
-        ("read_csv", "Report\na;b\n1;2\n", "line 2: found 2 cells, but line 1 has 1"),
-        ("read_csv", "Report,\na,b\n1,2\n", "line 1: column 2 has no name"),
         ("read_csv", "a,b\n1,2\n3\n", "line 3: found 1 cells"),
         ("read_csv", 'a,b\n1,"2\n3,4\n', "line 2: a quoted cell is not closed"),
         ("read_csv", "a,a\n1,2\n", 'two columns are named "a"'),
-        ("read_csv", "a;b\nx;1,234\n", "line 2: the mark in 1,234"),
-        ("read_csv", "a;b\n1,5;1.400\n", "line 2: the mark in 1.400"),
-        ("read_numbers", "v\n1\nn/a\n", 'line 3: expected a number, got "n/a"'),
+        ("read_csv", "a;b\nx;1,234\n", "line 2: .1,234. in column .b. has a mark"),
+        ("read_csv", "a;b\n1,5;1.400\n", "line 2: .1.400. in column .b. has a mark"),
+        ("read_numbers", "v\n1\nn/a\n", 'line 3: "n/a" in column "v" is not a number'),
     ],
 )
 def test_doubtful_csv_names_the_cause(service, text, message):
@@ -186,7 +185,7 @@ def test_written_text_is_never_a_formula():
     rows = [{"=head": text, "n": -1.0} for text in ("=1+1", "+a", "-a", "@a", "\ta", " =a", "'=a")]
     call("write_csv", "file", rows)
     assert all(line.lstrip('"').startswith("'") for line in Path("file").read_text().splitlines())
-    assert call("read_csv", "file") == rows
+    assert call("read_csv", "file", {}) == rows
 
 
 @quick
@@ -194,7 +193,7 @@ def test_written_text_is_never_a_formula():
 def test_csv_round_trip(cells):
     rows = [{"text": text, "count": count, "size": size + 0.5} for text, count, size in cells if abs(size) < 1e15]
     call("write_csv", "file", rows)
-    assert call("read_csv", "file") == rows
+    assert call("read_csv", "file", {}) == rows
 
 
 values = st.recursive(

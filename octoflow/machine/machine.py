@@ -15,15 +15,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from bootstrap.host import Bridge
     from octoflow.compiler import Unit
     from octoflow.engine import Instance, Module
     from octoflow.machine.buffers import Buffers
+    from octoflow.services import Bridge
 
 _MARSHAL_VERSION = 2  # the last without back references
 _LONG_TEXT = 2000
 # They wait, or may write to the same place as print does.
 _FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_file", "append_file", "write_bytes"}
+_LONG_SERVICES = ("tap_open", "tap_next", "emit_open", "emit_write", "emit_finish")
 
 
 class Machine:
@@ -57,7 +58,7 @@ class Machine:
             layout.EXCHANGE: self._exchange,
             layout.DROP: self._drop,
         }
-        self.interruptible: set[str] = set()  # services that a signal can end, since the main thread calls them
+        self.interruptible: set[str] = set(_LONG_SERVICES)  # a signal can end these: the main thread calls them
         self.after_run: list[Callable[[], object]] = []
         self.on_close: list[Callable[[], object]] = []
         self._words = self.memory.view.cast("q")
@@ -204,6 +205,7 @@ class Machine:
 
             self._buffers = Buffers(self._bytes_at)
             self.requests[layout.FILL] = self._buffers.fill
+            self.bridge.offer({"write_output": self.write})
             self.on_close.append(lambda: self.bridge.call("close_handles", []))
         self.flush()
         return self._serve(address, size, room, self._buffers)

@@ -1,0 +1,164 @@
+"""What columns.py does, for a large block and without holding the GIL. Only plain cells are converted here.
+
+Every other cell goes to the column's Converter, once for each distinct value. A ValueError means that the whole block
+should go to Python instead.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from octoflow.formats.chunks import EXACT_IN_FLOAT, MICROSECONDS_A_DAY, Column
+from octoflow.formats.columns import PLAIN_FLOAT, PLAIN_INT, Converter
+
+Array = np.ndarray[Any, Any]
+
+_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+_PLAIN = {"int": PLAIN_INT, "float": PLAIN_FLOAT, "date": _DAY, "time": _DAY + r"([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"}
+_SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
+_FIRST_MOMENT = -30610224000 * 10**6  # of the year 1000
+
+
+def count_lines(block: bytes) -> int:
+    codes = np.frombuffer(block, np.uint8)
+    ends = codes == ord("\n")
+    count = np.count_nonzero(ends)
+    if b"\r" in block:
+        returns = codes == ord("\r")
+        count += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & ends[1:])
+    return int(count)
+
+
+def read_delimited(
+    block: bytes, separator: str, width: int, wanted: list[int], empty: list[int], has_quotes: bool
+) -> list[pa.Array]:
+    """The wanted columns as strings, if those that should be `empty` are."""
+    if not block.isascii():
+        block.decode()
+    if block.startswith(b"\xef\xbb\xbf"):
+        raise ValueError
+    names = [str(index) for index in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(block),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(separator, quote_char='"' if has_quotes else False, newlines_in_values=has_quotes),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=[names[index] for index in wanted + empty],
+        ),
+    )
+    columns = [whole_array(cells) for cells in table.columns]
+    if any(np.diff(_offsets(cells)).any() for cells in columns[len(wanted) :]) or _may_have_blank_row(columns):
+        raise ValueError
+    return columns[: len(wanted)]
+
+
+def whole_array(cells: pa.ChunkedArray) -> pa.Array:
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
+def _may_have_blank_row(columns: list[pa.Array]) -> bool:
+    blank: Any = True
+    for cells in columns:
+        blank = blank & (_lengths_and_starts(cells, count=1)[1][0] == ord(" "))
+        if not blank.any():
+            return False
+    return True
+
+
+def _offsets(cells: pa.Array) -> Array:
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
+def _lengths_and_starts(cells: pa.Array, count: int) -> tuple[Array, list[Array]]:
+    """Each cell's length, and its first bytes. Past a cell's end they mean nothing, but an empty one has a space."""
+    offsets = _offsets(cells)
+    lengths = offsets[1:] - offsets[:-1]
+    data = np.frombuffer(cells.buffers()[2] or b" ", np.uint8)
+    starts = [data[min(index, len(data) - 1) :].take(offsets[:-1], mode="clip") for index in range(count)]
+    starts[0][lengths == 0] = ord(" ")
+    return lengths, starts
+
+
+def column(cells: pa.Array, converter: Converter, may_trim: bool) -> Column:
+    """`may_trim` says that any spaces around a cell are padding, rather than perhaps inside its quotes."""
+    kind = converter.reading.kind
+    if kind == "text":
+        return text_column(cells, converter, may_trim)
+    if kind not in _PLAIN or any(any(map(str.isdigit, cell)) for cell in converter.spelling.missing):
+        return _patched(kind, np.zeros(len(cells), bool if kind == "bool" else _dtype(kind)), None, cells, converter)
+    plain = _with_points(cells) if converter.reading.style == "," else cells
+    try:
+        data, odd = _cast(plain, kind)
+    except pa.ArrowInvalid:
+        plain = pc.ascii_trim(plain, " ")
+        is_plain = pc.match_substring_regex(plain, f"^{_PLAIN[kind]}$")
+        data, odd = _cast(pc.if_else(is_plain, plain, "0" if kind in ("int", "float") else "1970-01-01"), kind)
+        odd |= ~is_plain.to_numpy(zero_copy_only=False)
+    return _patched(kind, data.copy(), np.flatnonzero(odd), cells, converter) if odd.any() else Column(kind, data)
+
+
+def _dtype(kind: str) -> type:
+    return np.float64 if kind == "float" else np.int64
+
+
+def _with_points(cells: pa.Array) -> pa.Array:
+    _, offsets, data = cells.buffers()
+    swapped = pa.py_buffer(bytes(data or b"").translate(_SWAPPED_MARKS))
+    return pa.Array.from_buffers(pa.string(), len(cells), [None, offsets, swapped], offset=cells.offset)
+
+
+def _cast(cells: pa.Array, kind: str) -> tuple[Array, Array]:
+    """The values, and where pyarrow may have been more lenient than cells.py is."""
+    if kind == "date":
+        data = cells.cast(pa.date32()).view(pa.int32()).to_numpy() * np.int64(MICROSECONDS_A_DAY)
+        return data, data < _FIRST_MOMENT
+    if kind == "time":
+        has_zone = len(cells) and any(mark in cells[0].as_py()[10:] for mark in "Z+-")
+        data = cells.cast(pa.timestamp("us", "UTC" if has_zone else None)).view(pa.int64()).to_numpy()
+        return data, data < _FIRST_MOMENT
+    data = cells.cast(pa.float64() if kind == "float" else pa.int64()).to_numpy()
+    lengths, (first, second) = _lengths_and_starts(cells, count=2)
+    odd = (first == ord("+")) | ((first == ord("0")) & (lengths > 1) & (second != ord(".")))
+    return data, odd | ~(np.abs(data) < EXACT_IN_FLOAT) if kind == "float" else odd
+
+
+def _patched(kind: str, data: Array, rows: Array | None, cells: pa.Array, converter: Converter) -> Column:
+    """With Python's values for these rows, or for all."""
+    encoded = (cells if rows is None else cells.take(rows)).dictionary_encode()
+    values = [converter.value(cell) for cell in _trimmed(encoded.dictionary.to_pylist())]
+    codes, where = encoded.indices.to_numpy(), slice(None) if rows is None else rows
+    gap = np.nan if kind == "float" else 0
+    data[where] = np.array([gap if value is None else value for value in values], data.dtype)[codes]
+    if None not in values:
+        return Column(kind, data)
+    present = np.ones(len(data), bool)
+    present[where] = np.array([value is not None for value in values])[codes]
+    return Column(kind, data, present)
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(" ") for cell in cells]
+
+
+def text_column(cells: pa.Array, converter: Converter, may_trim: bool) -> Column:
+    encoded = cells.dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    trimmed = _trimmed(distinct)
+    if trimmed != distinct and not may_trim:
+        raise ValueError
+    codes, dictionary = converter.coded(trimmed)
+    return Column("text", np.array(codes, np.uint32).take(encoded.indices.to_numpy()), None, dictionary)
+
+
+def plain_column(cells: pa.Array, kind: str) -> Column:
+    """Of cells that are all plain or null."""
+    data, odd = _cast(cells.fill_null("1970-01-01") if cells.null_count else cells, kind)
+    if odd.any():
+        raise ValueError
+    return Column(kind, data, cells.is_valid().to_numpy(False) if cells.null_count else None)
