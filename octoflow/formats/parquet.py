@@ -47,7 +47,9 @@ class Parquet(Source):
             yield self._chunk(pa.RecordBatch.from_pylist([], self._schema))
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        file = pyarrow.parquet.ParquetFile(self._bytes, metadata=self._metadata, buffer_size=_READ_BYTES, pre_buffer=False)
+        file = pyarrow.parquet.ParquetFile(
+            self._bytes, metadata=self._metadata, buffer_size=_READ_BYTES, pre_buffer=False
+        )
         rows = max(_BATCH_CELLS // max(len(self._names), 1), 1024)
         try:
             for group in range(self._metadata.num_row_groups):

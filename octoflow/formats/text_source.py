@@ -288,13 +288,17 @@ class TextSource(Source):
             except Unreadable as error:
                 cell, reading = error.args[0], converter.reading
                 style = f' with dates="{reading.style}"' if reading.style.isalpha() else ""
-                problem = f"{quoted(self.spelling.content(cell))} in column {quoted(name)} is not a valid {reading.kind}"
+                problem = (
+                    f"{quoted(self.spelling.content(cell))} in column {quoted(name)} is not a valid {reading.kind}"
+                )
                 raise BadLine(cells.lines[own.index(cell)], f"{problem}{style}; correct it, or the option") from None
         return columns
 
     def _chunk(self, columns: list[Column]) -> Chunk:
         is_array = self.purpose == "tap" and [column.kind for column in columns] in ([], ["float"])
-        return Chunk(None, columns or [Column("float", array("d"))]) if is_array else Chunk([*self._converters], columns)
+        return (
+            Chunk(None, columns or [Column("float", array("d"))]) if is_array else Chunk([*self._converters], columns)
+        )
 
     def close(self) -> None:
         self.input.close()

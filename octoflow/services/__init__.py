@@ -28,6 +28,7 @@ _MODULES = {
     "process": "env os_name argc args read_line execute random_seed call_extern gpu_info",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
+    "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",
     "tables": "read_csv write_csv read_numbers",
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
 }
