@@ -117,9 +117,9 @@ class Layout:
                 break
             is_full = row.filled >= width and all(cell.strip() for cell in row.cells[1:width])
             if is_full and all(row.form(column) & (form.WORDS | form.GAPS) for column in range(width)):
-                if width == 1 and index + 1 < len(rows) and rows[index + 1].follows_blank and self._families:
-                    if rows[index + 1].form(0) & form.TEXT:
-                        continue
+                below = rows[min(index + 1, len(rows) - 1)]
+                if width == 1 and self._families and below.follows_blank and below.form(0) & form.TEXT:
+                    continue
                 return index if row.follows_blank or self._families else 0
         return 0
 

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from bootstrap.host import Bridge
     from octoflow.compiler import Unit
     from octoflow.engine import Instance, Module
     from octoflow.machine.buffers import Buffers
-    from octoflow.services import Bridge
 
 _MARSHAL_VERSION = 2  # the last without back references
 _LONG_TEXT = 2000
@@ -201,12 +201,14 @@ class Machine:
 
     def _exchange(self, address: int, size: int, room: int) -> int:
         if self._buffers is None:
+            from octoflow import services
             from octoflow.machine.buffers import Buffers
 
             self._buffers = Buffers(self._bytes_at)
             self.requests[layout.FILL] = self._buffers.fill
-            self.bridge.offer({"write_output": self.write})
-            self.on_close.append(lambda: self.bridge.call("close_handles", []))
+            if isinstance(self.bridge, services.Bridge):
+                self.bridge.offer({"write_output": self.write})
+                self.on_close.append(lambda: self.bridge.call("close_handles", []))
         self.flush()
         return self._serve(address, size, room, self._buffers)
 

@@ -45,7 +45,7 @@ def _cells(column: Column) -> list[Any]:
 
 def read_numbers(bridge: Bridge, path: str) -> list[float]:
     """Every cell of a file of numbers, row by row. A first row of words is a header."""
-    values = []
+    values: list[float] = []
     for chunk in _read(bridge, path, Options({}), "numbers"):
         for row in zip(*(column.values() for column in chunk.columns), strict=True):
             values.extend(row)
