@@ -1,7 +1,7 @@
 """Resolves and translates calls."""
 
 from bootstrap import elementwise
-from bootstrap.code import Code, array_of, as_argument, box, convert
+from bootstrap.code import Code, array_of, as_argument, box, constant, convert
 from bootstrap.code import call as call_code
 from bootstrap.intrinsics import INTRINSICS, cast, primitive_call
 from bootstrap.modules import Definition
@@ -9,7 +9,7 @@ from bootstrap.operators import box_elements
 from bootstrap.primitives import PRIMITIVES
 from bootstrap.scope import Scope
 from bootstrap.syntax import Node
-from bootstrap.types import ANY, ARRAY, FUNCTION, NONE, Type
+from bootstrap.types import ANY, ARRAY, FUNCTION, INT, NONE, Type
 
 Named = list[tuple[Node, Code]]
 _MOST_BUILTIN_ARGUMENTS = 6
@@ -20,6 +20,8 @@ def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code
     """A user function comes first, then a variable if it holds a function, then a builtin."""
     qualifier = node.annotation
     if definition := scope.module.find("function", node, qualifier):
+        if _is_stage(definition) and not scope.in_kernel and node.kind != "entry":
+            return _apply_stage(scope, node, definition, positional, named)
         return _call_definition(scope, node, definition, positional, named)
     variable, peek = _variable(scope, node)
     builtin = _call_builtin(scope, node, positional, named)
@@ -29,6 +31,25 @@ def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code
         raise scope.module.error(node, f"there is no function {node.text} for these arguments")
     indirect = call_code(f"access.entry({box(variable)}, {len(positional)})", *map(box, positional), result=ANY)
     return Code(f"({indirect.text} if type({peek}) is Function else {box(builtin)})", ANY) if builtin else indirect
+
+
+def library_call(scope: Scope, node: Node, arguments: list[Code]) -> Code:
+    return _call_definition(scope, node, scope.program.loader.builtins[node.text][-1], arguments, [])
+
+
+def _is_stage(definition: Definition) -> bool:
+    return definition.node.kind == "fn" and definition.node.children[-1].text == "stage"
+
+
+def _apply_stage(scope: Scope, node: Node, stage: Definition, positional: list[Code], named: Named) -> Code:
+    bound, types = _bind(scope, node, stage, positional, named), scope.program.parameter_types(stage)
+    given = stage.parameters[: len(bound)]
+    if all(value.type.is_number for value in bound.values()) or any(each.text not in bound for each in given):
+        return _call_definition(scope, node, stage, positional, named)
+    roles = [2 if types[each.text].is_array else int(bool(each.annotation)) for each in given]
+    packed = constant(sum(role << 2 * position for position, role in enumerate(roles[:31])), INT)
+    arguments = [function_value(scope, node, node.annotation), array_of([bound[p.text] for p in given], ANY), packed]
+    return library_call(scope, Node("call", node.start, "apply_stage"), arguments)
 
 
 def _variable(scope: Scope, node: Node) -> tuple[Code | None, str]:
@@ -92,7 +113,7 @@ def function_value(scope: Scope, node: Node, qualifier: Node | None) -> Code:
     entries = []
     for count in counts:
         names = [f"a{position}" for position in range(count)]
-        body = call(scope, Node("call", node.start, node.text, [], qualifier), [Code(n, ANY) for n in names], [])
+        body = call(scope, Node("entry", node.start, node.text, [], qualifier), [Code(n, ANY) for n in names], [])
         entries.append(f"{count}: lambda {', '.join(names)}: {box(body)}")
     return Code(f"Function({{{', '.join(entries)}}}, {definition.symbol if definition else node.text!r})", FUNCTION)
 

@@ -196,4 +196,5 @@ _COMPOUNDS: dict[str, Callable[[Scope, Node], Code]] = {
     "hole": _hole,
     "lambda": _lambda,
     "call": _call,
+    "library_call": lambda scope, node: calls.library_call(scope, node, [expression(scope, c) for c in node.children]),
 }

@@ -11,8 +11,9 @@ from bootstrap.syntax import MAX_AXES, PIPED, Node
 _LEVELS = ("||", "&&", "== != < > <= >=", "|", "^", "&", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
 _WORD_OPERATORS = {"and": "&&", "or": "||"}
-_DECLARING_WORDS = frozenset(("stream", "kernel", "stage", "var", "enum"))
-_CONTEXTUAL_WORDS = _DECLARING_WORDS | {"match", "case"}
+_DECLARING_WORDS = frozenset(("stream", "kernel", "stage", "var", "enum", "accumulator"))
+_CONTEXTUAL_WORDS = _DECLARING_WORDS | {"match", "case", "temporal"}
+_CLAUSES = ("start", "step", "merge", "finish")
 _ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="))
 _PATTERN_STARTS = frozenset(("name", "int", "float", "string", "fstring", "true", "false", "-"))
 _EXPRESSION_STARTS = _PATTERN_STARTS | {"!", "(", "[", "{", "if", "fn"}
@@ -93,6 +94,8 @@ class Parser:
                 return token.text
             if token.text in ("match", "case") and following.kind in _PATTERN_STARTS:
                 return token.text
+            if (token.text, following.text, self.peek(2).kind) == ("temporal", "stage", "name"):
+                return token.kind if self.peek(2).starts_line else token.text
         return token.kind
 
     def block(self) -> Node:
@@ -113,12 +116,44 @@ class Parser:
 
     def statement(self, keyword: str) -> Node:
         if keyword == "name":
-            return self.call_or_assignment()
+            return self.clause() if self.starts_clause() else self.call_or_assignment()
         start = self.token.start
         if keyword not in _STATEMENTS:
             raise self.unexpected("a statement")
         self.advance()
         return _STATEMENTS[keyword](self, keyword, start)
+
+    def starts_clause(self) -> bool:
+        at = 2
+        while self.peek(at).kind == "name" and self.peek(at + 1).kind == ",":
+            at += 2
+        at += self.peek(at).kind == "name"
+        kinds = self.peek().kind, self.peek(at).kind, self.peek(at + 1).kind
+        return kinds == ("(", ")", "=") and not self.peek().starts_line
+
+    def clause(self) -> Node:
+        node = self.name("let")
+        self.advance()
+        parameters = self.listed(lambda: self.name("parameter"), ")")
+        self.advance()
+        node.children = [Node("lambda", node.start, "", [*parameters, self.expression()])]
+        return node
+
+    def with_clauses(self, keyword: str, start: int) -> Node:
+        if keyword == "temporal":
+            self.advance()
+        node = self.name("fn")
+        parameters = self.listed(self.parameter, ")") if self.accept_on_line("(") else []
+        node.annotation = self.type() if self.accept("->") else None
+        block = self.body(in_loop=False)
+        written = {each.text for each in block.children if each.kind == "let"}
+        clauses = [Node("name", node.start, name if name in written else "none") for name in _CLAUSES]
+        arguments = [Node("string", node.start, node.text), Node("name", node.start, PIPED)]
+        arguments.append(Node("array", node.start, "", clauses))
+        call = Node("library_call", node.start, "run_temporal" if keyword == "temporal" else "accumulate", arguments)
+        block.children.append(Node("return", node.start, "", [call]))
+        node.children = [Node("parameter", node.start, PIPED), *parameters, block]
+        return node
 
     def call_or_assignment(self) -> Node:
         target = self.postfix()
@@ -188,6 +223,7 @@ class Parser:
             node.children.append(Node("block", node.start, "", [result]))
         else:
             node.children.append(self.body(in_loop=False))
+            node.children[-1].text = keyword if keyword == "stage" else ""
         return node
 
     def annotated_name(self, kind: str = "parameter") -> Node:
@@ -417,6 +453,7 @@ class Parser:
 _STATEMENTS: dict[str, Callable[[Parser, str, int], Node]] = {
     **dict.fromkeys(("let", "var", "stream"), Parser.variable),
     **dict.fromkeys(("fn", "kernel", "stage"), Parser.function),
+    **dict.fromkeys(("accumulator", "temporal"), Parser.with_clauses),
     **dict.fromkeys(("struct", "enum"), Parser.type_declaration),
     **dict.fromkeys(("break", "continue"), Parser.jump),
     "if": Parser.if_statement,

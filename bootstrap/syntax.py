@@ -37,8 +37,9 @@ named            the name       name            value
 type             the name       name            -                               module name
 array_type       [              -               element type
 
-`x |> f(a)` is the call `f(x, a)`, `stream` is let, `stage` is fn, and `fn f: g` is a function whose first parameter
-is named PIPED.
+`x |> f(a)` is the call `f(x, a)`, `stream` is let, and `fn f: g` is a function whose first parameter is named PIPED.
+A stage is a fn whose block has the text `stage`. The clause `step(s, x) = v` is a let of a lambda. An accumulator or a
+temporal stage is a fn with a PIPED parameter, which ends by returning a `library_call`: one that no function can hide.
 """
 
 from __future__ import annotations
