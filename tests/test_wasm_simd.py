@@ -30,7 +30,7 @@ class RandomKernel:
         self.length = self.define("Argument", "I64", f"#{LENGTH}")
         for kind in WIDTHS:
             self.load(kind, self.thread)
-        self.lines += [f"ballast = Sqrt.F64 {self.values[-1][0]}"] * 60  # so that SIMD pays
+        self.lines += [f"ballast = Sqrt.F64 {self.values[-1][0]}"] * 500  # so that SIMD pays
         self.block(0, jumps=[])
         for variable in self.variables[-4:]:
             self.store(OUTPUTS[variable[1]], variable[1], self.define("Get", variable[1], f"#{variable[0]}"))
