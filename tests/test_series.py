@@ -88,14 +88,14 @@ def prices(rows, series, seed):
 
 
 def run(expression, setup="", device="cpu", **variables):
-    return evaluate(expression, setup=setup, native=True, device=device, **variables)
+    return evaluate(expression, setup=setup, grants=["read"], native=True, device=device, **variables)
 
 
-def every_step(arrays, device="cpu", kind="float", through="{}", setup=""):
-    """For each array, the result of each step. `through` surrounds a step applied to `x`."""
-    results = ", ".join(through.format(f"x |> {step}") for step in STEPS)
+def every_step(arrays, device="cpu", kind="float"):
+    """For each array, the result of each step."""
+    results = ", ".join(f"x |> {step}" for step in STEPS)
     cases = [[values.ravel().tolist(), list(values.shape)] for values in arrays]
-    setup += f"\nfn results(x) return [{results}] end"
+    setup = f"fn results(x) return [{results}] end"
     found = run(f"map_each(cases, fn(c) results(reshape({kind}(c[0]), c[1])) end)", setup, device, cases=cases)
     return [
         {step: np.reshape(result, values.shape) for step, result in zip(STEPS, case, strict=True)}
@@ -124,6 +124,21 @@ def test_every_step_agrees_with_pandas():
 
 def test_a_device_gives_the_same_bits(system_lavapipe):
     assert_same_bits(every_step(SAMPLES, "gpu"), every_step(SAMPLES))
+
+
+@pytest.mark.parametrize(("device", "chunks"), [("cpu", [1, 3, 64, 257]), ("gpu", [100])])
+def test_any_chunks_give_the_same_bits(system_lavapipe, tmp_path, device, chunks):
+    arrays, paths = SAMPLES[2:4], [str(tmp_path / "flat.npy"), str(tmp_path / "wide.npy")]
+    for values, path in zip(arrays, paths, strict=True):
+        np.save(path, values)
+    setup = f"""fn results(x)
+      assert(is_stream(x))
+      return [{", ".join(f"float(slice(x |> {step}, 0, 9999))" for step in STEPS)}]
+    end"""
+    cases = [[path, chunk] for chunk in chunks for path in paths]
+    found = run("map_each(cases, fn(c) results(tap(c[0], chunk=c[1])) end)", setup, device, cases=cases)
+    expected = [{step: values.ravel() for step, values in case.items()} for case in every_step(arrays)]
+    assert_same_bits([dict(zip(STEPS, case, strict=True)) for case in found], expected * len(chunks))
 
 
 def test_f32_stays_f32():
