@@ -14,20 +14,21 @@ def _width(text: str) -> int:
     )
 
 
-def _shown(text: str, widest: int) -> str:
+def shown(text: str, widest: int) -> str:
+    """Clipped, and with control characters as escapes."""
     start = text[: 4 * widest]
-    shown = "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in start)
-    if len(start) == len(text) and _width(shown) <= widest:
-        return shown
-    while _width(shown) > widest - len(_ELLIPSIS):
-        shown = shown[:-1]
-    return shown + _ELLIPSIS
+    escaped = "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in start)
+    if len(start) == len(text) and _width(escaped) <= widest:
+        return escaped
+    while _width(escaped) > widest - len(_ELLIPSIS):
+        escaped = escaped[:-1]
+    return escaped + _ELLIPSIS
 
 
 def printable(texts: list[object], widest: int) -> list[object]:
-    """The texts, clipped and with control characters as escapes; and then their widths."""
-    shown = [_shown(text, widest) for text in strings(texts)]
-    return [shown, [_width(text) for text in shown]]
+    """The texts as they are shown, and then their widths."""
+    cells = [shown(text, widest) for text in strings(texts)]
+    return [cells, [_width(cell) for cell in cells]]
 
 
 def significant(number: float, digits: int) -> str:
