@@ -31,11 +31,12 @@ NANOSECONDS = 1 << 22
 IDENTIFIER = 1 << 23  # digits that a number would spoil: 007, +4930123456, or too many
 CODE = 1 << 24  # 12a, C-501
 TEXT = 1 << 25
+WORDED = 1 << 26  # with a number's form: text, unless a number is asked for. $12, or "12" in JSON
 
 GAPS = BLANK | MARKER | NAN
 NUMBERS = ISO - PLAIN
 DATES = IDENTIFIER - ISO
-WORDS = IDENTIFIER | CODE | TEXT
+WORDS = IDENTIFIER | CODE | TEXT | WORDED
 
 MARKERS = frozenset(("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "null", "NULL", "None", "none", "NaT", "-", "–", "—"))
 NANS = frozenset(("NaN", "nan", "NAN", "-nan"))
@@ -51,6 +52,7 @@ _STYLES = {
     for mark, other, least in ((".", ",", "*"), (",", ".", "+"))
 }
 _UNGROUPED = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+_CURRENCY = re.compile(r"[ ']?[$€£¥₹][ ']?")
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
 _PADDED = re.compile(r"\+?0[0-9]|\+[0-9]{7,}$")
 _CODE = re.compile(r"(?=.*[0-9])[A-Za-z0-9][A-Za-z0-9_/-]*")
@@ -71,7 +73,9 @@ def form_of(cell: str) -> int:
         return IDENTIFIER if text.isdecimal() else TEXT
     if text.lower() in ("true", "false"):
         return BOOL
-    return _number_form(text) or date_form(text) or (CODE if _CODE.fullmatch(text) else TEXT)
+    if known := number_form(text) or date_form(text):
+        return known | (WORDED if _CURRENCY.search(text) else 0)
+    return CODE if _CODE.fullmatch(text) else TEXT
 
 
 # Numbers
@@ -80,12 +84,13 @@ def form_of(cell: str) -> int:
 def _signed(text: str) -> tuple[str, bool]:
     """In ASCII with its sign in front, and whether it was written as accountants do."""
     text = text.strip() if text.isascii() else text.strip().translate(_TYPED_DIGITS)
-    if text[0] == "(" and text[-1] == ")":
+    text = _CURRENCY.sub("", text, count=1)
+    if text[:1] == "(" and text[-1] == ")":
         return "-" + text[1:-1], True
-    return ("-" + text[:-1], True) if text[-1] == "-" else (text, False)
+    return ("-" + text[:-1], True) if text[-1:] == "-" else (text, False)
 
 
-def _number_form(cell: str) -> int:
+def number_form(cell: str) -> int:
     text, is_accounting = _signed(cell)
     by_point = _STYLES["."].fullmatch(text)
     by_comma = _STYLES[","].fullmatch(text) if "," in text or "." in text else None

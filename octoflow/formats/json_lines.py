@@ -1,7 +1,7 @@
 """JSON lines: an object a line, or a number, or an array of scalars.
 
 A value becomes a cell of text, so that it is typed as in CSV: a number is its digits, null is empty, and a string is a
-quote and its contents, which may be a date but never a number. A nested value stays JSON text.
+quote and its contents, which may be a date, but is a number only on request. A nested value stays JSON text.
 """
 
 from __future__ import annotations
@@ -28,7 +28,10 @@ class _JsonSpelling(Spelling):
             return form.BLANK
         if not cell.startswith('"'):
             return form.form_of(cell)
-        return form.MARKER if not content or content in form.MARKERS else form.date_form(content) or form.TEXT
+        forms = form.form_of(content)
+        if forms & (form.NUMBERS | form.IDENTIFIER):
+            return forms | form.WORDED
+        return form.MARKER if forms & form.GAPS else forms if forms & form.DATES else form.TEXT
 
     def content(self, cell: str) -> str:
         return cell.removeprefix('"')

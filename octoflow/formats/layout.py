@@ -15,6 +15,7 @@ from octoflow.formats.text_source import BadLine
 
 _SEPARATORS = "\t;,|"  # in the order that settles a tie
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?(?:\r\n?|\n)')
+_SPOILT_NUMBER = re.compile(r"^#[A-Z0/]+[!?]$|(?<![A-Za-z0-9])[0-9]+[.,][0-9]")
 _ROWS = 60
 _MOST_TITLE_ROWS = 30
 _FRACTIONS = form.FRACTION | form.POINT | form.COMMA | form.POINT_OR_GROUP
@@ -89,7 +90,8 @@ class Layout:
         options = self._options
         self._families = _families(rows)
         is_chosen = options.skip is not None or options.header is not None
-        rows = rows[0 if is_chosen else self._count_title_rows(rows) :]
+        titles = 0 if is_chosen else self._count_title_rows(rows)
+        rows = rows[titles:]
         first = rows[0]
         self.header_line = first.line
         has_header = options.header
@@ -97,7 +99,7 @@ class Layout:
             has_header = not any(first.form(column) & (form.NUMBERS | form.NAN) for column in range(first.filled))
         elif has_header is None:
             has_header = (purpose == "rows" and not options.names) or self._is_header(first)
-        self.data_line = first.stop if has_header else first.line
+        self.data_line = first.stop if has_header else first.line if titles else self.data_line
         if options.names:
             return
         width = max(row.filled for row in rows if len(row.cells) <= len(first.cells) or row is first)
@@ -112,14 +114,14 @@ class Layout:
         """The header is the first full row of words, if no data is above it and something shows that it is one."""
         width = Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
         width = min(width, max(row.filled for row in rows))
+        if width == 1 and self._families:
+            words = itertools.takewhile(lambda row: row.form(0) & form.TEXT, rows[:_MOST_TITLE_ROWS])
+            return max((index for index, row in enumerate(words) if row.follows_blank), default=0)
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
             if any(self._fits(row, column) for column in self._families) and row.filled >= width:
                 break
             is_full = row.filled >= width and all(cell.strip() for cell in row.cells[1:width])
             if is_full and all(row.form(column) & (form.WORDS | form.GAPS) for column in range(width)):
-                below = rows[min(index + 1, len(rows) - 1)]
-                if width == 1 and self._families and below.follows_blank and below.form(0) & form.TEXT:
-                    continue
                 return index if row.follows_blank or self._families else 0
         return 0
 
@@ -130,7 +132,8 @@ class Layout:
         forms = [row.form(column) for column in range(row.filled)]
         typed = [column for column in self._families if not row.form(column) & form.GAPS]
         has_words = any(own & (form.TEXT | form.CODE) for own in forms)
-        if has_words and not (typed and all(self._fits(row, column) for column in typed)):
+        is_spoilt = len(row.cells) == 1 and typed and _SPOILT_NUMBER.search(row.cells[0])
+        if has_words and not is_spoilt and not (typed and all(self._fits(row, column) for column in typed)):
             return True
         numbers = [row.cells[column].strip() for column in range(row.filled) if forms[column] & form.NUMBERS]
         if not has_words and not (len(numbers) > 1 and _are_labels(numbers) and numbers[0] != "1"):
@@ -144,7 +147,7 @@ class Layout:
     def _refuse_second_header(self, row: _Row) -> None:
         own = [(column, row.form(column)) for column in self._families]
         words = [column for column, forms in own if forms & form.TEXT and row.cells[column] not in self._missing()]
-        if len(words) > 1 and all(forms & (form.WORDS | form.GAPS) for _, forms in own):
+        if words and len(own) > 1 and all(forms & (form.WORDS | form.GAPS) for _, forms in own):
             advice = f"remove it, or give skip={row.stop} and names=[...]"
             problem = f"{quoted(row.cells[words[0]])} seems to be in a second header row, or a row of units"
             raise BadLine(row.line, f"{problem}; {advice}")

@@ -61,9 +61,12 @@ class Evidence:
         """A column that starts with hardly anything but numbers is not made text by a slip. Likewise dates."""
         filled = [forms for forms in sample if not forms & form.GAPS]
         for name, own in _FAMILIES.items():
-            strays = [forms for forms in filled if not forms & own]
-            are_codes = name == "number" and not self.seen & (_NOT_WHOLE | form.TEXT)
-            is_usual = len(filled) - len(strays) >= (1 if is_alone else 3) and len(strays) <= max(len(filled) // 50, 1)
+            strays = [forms for forms in filled if forms & ~own]
+            are_codes = name == "number" and not self.seen & (_NOT_WHOLE | form.TEXT | form.WORDED)
+            if is_alone:
+                is_usual = bool(filled) and 2 * len(strays) <= len(filled)
+            else:
+                is_usual = len(filled) - len(strays) >= 3 and len(strays) <= max(len(filled) // 50, 1)
             if is_usual and not self.declared and not (strays and are_codes):
                 self.family = name
 
@@ -109,7 +112,7 @@ class Judge:
             return Reading("text" if seen & form.MARKER else "null")
         strays = seen & ~form.GAPS & ~_FAMILIES[family]
         if column.declared and family == "number":
-            strays &= ~form.IDENTIFIER
+            strays &= ~(form.IDENTIFIER | form.WORDED)
         if self._keeps_text and not column.declared and family != "number" and not seen & form.SPELLED:
             return Reading("bool" if family == "bool" and not strays else "text")
         if strays:

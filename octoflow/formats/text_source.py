@@ -150,6 +150,8 @@ class TextSource(Source):
         rest = rest[: self._footer_start(rest)]
         is_all = is_all and count_lines(rest) < 2 * SAMPLE_ROWS - 1
         try:
+            if is_all and count_lines(rest) > 1:
+                self.check_last(rest)
             cells = self.split(rest if is_all else rest[: self.rows_end(rest)])
         except BadLine as bad:
             raise self._fault(bad, self.first_line) from None
