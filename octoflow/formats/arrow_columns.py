@@ -86,7 +86,7 @@ def read_json(block: bytes, converters: dict[str, Converter], has_all: bool) -> 
     table = pyarrow.json.read_json(
         pa.BufferReader(block),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-        pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error" if has_all else "ignore"),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error" if has_all else "ignore"),
     )
     if table.num_rows != arrow_cells.count_lines(block):
         raise ValueError
