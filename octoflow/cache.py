@@ -39,9 +39,10 @@ _BLOCK = 4096
 _CHECKSUM_SIZE = 12
 _LONG_INPUT = 1 << 20  # which OpenSSL hashes sooner, loading included
 _REFRESH_SECONDS = 60
+_SEAL_SECONDS = 6 * 3600
 _ABANDONED_SECONDS = 3600  # a draft this old was left by a process that was killed
 # The toolchain takes a minute to make again, so a day's flood of kernels must not push it out.
-_TOOLCHAIN = (".compiler", ".runtime")
+_TOOLCHAIN = (".compiler", ".runtime", ".image", ".image.seal")
 _TOOLCHAIN_GRACE_SECONDS = 86400
 
 _roots: dict[str, _Roots] = {}
@@ -200,6 +201,33 @@ def _open_intact(name: str) -> tuple[BinaryIO, memoryview] | None:
             pass
         file.close()
     return None
+
+
+def open_large(name: str) -> tuple[BinaryIO, int] | None:
+    """An entry's file, for the caller to close, and the length of its data, in a time that does not grow with it.
+
+    A *seal* remembers the state of the file when its checksum was last right. Any write to a file changes that.
+    """
+
+    def state_of(status: os.stat_result) -> bytes:
+        return ascii((status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+
+    try:
+        file = open(_path(cache_root(), _ENTRIES, name), "rb", buffering=0, opener=_open_private)  # noqa: SIM115
+        status = os.fstat(file.fileno())
+        if read(f"{name}.seal") == state_of(status) and time.time() - status.st_mtime < _SEAL_SECONDS:
+            return file, status.st_size - _CHECKSUM_SIZE
+        file.close()
+    except OSError:
+        pass
+    if not (found := _open_intact(name)):
+        return None
+    try:
+        os.fsync(found[0].fileno())  # or a crash could lose the data and keep the state
+        write(f"{name}.seal", state_of(os.fstat(found[0].fileno())))
+    except OSError:
+        pass
+    return found[0], len(found[1])
 
 
 def _refresh(path: str) -> None:

@@ -12,6 +12,8 @@ import sys
 
 from bootstrap.errors import FlowFault, SourceError
 from octoflow.compiler.errors import InternalError
+from octoflow.compiler.exchange import Exchange
+from octoflow.compiler.request import Request
 from octoflow.compiler.sources import SELFHOST, STDLIB
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
@@ -19,8 +21,8 @@ from octoflow.services import Bridge
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import BinaryIO
 
-    from octoflow.compiler.exchange import Exchange
     from octoflow.compiler.unit import File, Unit
 
 MAIN = os.path.join(SELFHOST, "main.flow")
@@ -87,17 +89,34 @@ class Interpreted(Server):
 class Resident(Server):
     """`device` is where its passes run."""
 
-    def __init__(self, runtime: Unit, compiler: Unit, device: str, timeout: float | None = None) -> None:
+    def __init__(
+        self, runtime: Unit, compiler: Unit, device: str, timeout: float | None = None, threads: int | None = None
+    ) -> None:
         from octoflow.kernels import KernelOptions, attach
         from octoflow.machine import Machine
 
         super().__init__()
         self._compiler = compiler
         self._timeout = timeout
-        self._options = KernelOptions(device=device, for_compiler=True)
+        self._options = KernelOptions(device=device, threads=threads, for_compiler=True)
         self._machine = Machine(runtime, self, _write)
         attach(self._machine, self._options, None)
         self._machine.load(compiler)
+
+    def make_image(self) -> bytes:
+        """Of a server that has read the library. The second request finds its columns with room, and no garbage."""
+        from octoflow.machine import image, layout
+
+        for _ in range(2):
+            self._machine.memory.view.cast("q")[layout.BUDGET >> 3] = -1
+            self.serve(Exchange(Request("<nothing>", text="let nothing = 0", emit="check")))
+        return image.capture(self._machine, self._library)
+
+    def adopt_image(self, file: BinaryIO, size: int, is_on_disk: bool) -> None:
+        """A driver may not be able to copy straight from a mapped file, so a server for a device reads it."""
+        from octoflow.machine import image
+
+        self._library = image.restore(self._machine, file, size, is_on_disk and self._options.device == "cpu")
 
     def _run(self) -> dict[str, int]:
         from octoflow.engine import Trap

@@ -10,6 +10,7 @@ import marshal
 import os
 import sys
 import time
+from io import BytesIO
 
 from octoflow import cache
 from octoflow.compiler import servers
@@ -17,11 +18,13 @@ from octoflow.compiler.compiler import COMPILER_REQUEST, RUNTIME_REQUEST, Compil
 from octoflow.compiler.errors import CompileError
 from octoflow.compiler.exchange import Exchange
 from octoflow.compiler.fingerprint import FORMAT, fingerprint, store
+from octoflow.compiler.sources import HOME
 from octoflow.compiler.unit import Unit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import BinaryIO
 
     from octoflow.compiler.request import Request
 
@@ -56,7 +59,29 @@ class Toolchain:
         )
 
     def start(self, device: str) -> servers.Server:
-        return servers.Resident(self.runtime, self.compiler, device)
+        """A server that knows the library already, from an image of one that has read it."""
+        server = servers.Resident(self.runtime, self.compiler, device)
+        found = cache.open_large(self.image_name())
+        file, size = found or self._new_image()
+        with file:
+            server.adopt_image(file, size, is_on_disk=bool(found))
+        return server
+
+    def image_name(self) -> str:
+        """An image holds addresses, and the paths of the library's files."""
+        from octoflow.machine.layout import HEAP_START
+
+        setting = fingerprint(), len(self.runtime.wasm), len(self.compiler.wasm), HOME, HEAP_START
+        return f"{cache.digest(ascii(setting).encode())}.image"
+
+    def _new_image(self) -> tuple[BinaryIO, int]:
+        maker = servers.Resident(self.runtime, self.compiler, "cpu", threads=1)
+        try:
+            image = maker.make_image()
+        finally:
+            maker.close()
+        store(self.image_name(), image)
+        return BytesIO(image), len(image)
 
     def next_stage(self) -> Toolchain:
         """What this compiler makes of the present source."""

@@ -17,9 +17,15 @@ OUTPUT_USED = 144
 OUTPUT_BY_LINE = 152
 HEAP_TOP = 200
 HEAP_STOP = 216
+MEMORY_STOP = 232
+FREE_PAGES = 240
+BUDGET = 248
+JOB_START, JOB_STOP = 512, 1280
 OUTPUT = 32768
 STRING_OFFSET = 8
 STRING_BYTES = 16
+PAGE_SPAN = 4
+PAGE_NEXT = 12
 
 # The members of Request in stdlib/runtime/host.flow.
 WRITE, EXIT, SERVICE, REPLY, EXHAUSTED, EXCHANGE, FILL, DROP = range(8)
@@ -36,6 +42,14 @@ GUEST_START = STACK_START - STACK_START // 16
 GUEST_SLOT = TABLE_SLOTS - 1
 PAGE_TABLE = STACK_START + min(64 << 20, RESERVATION // 8)
 HEAP_START = PAGE_TABLE + max(RESERVATION // PAGE_SIZE * _PAGE_ENTRY, _HUGE_PAGE)
+
+
+def page_entry(address: int) -> int:
+    return PAGE_TABLE + address // PAGE_SIZE * _PAGE_ENTRY
+
+
+def page_of(entry: int) -> int:
+    return (entry - PAGE_TABLE) // _PAGE_ENTRY * PAGE_SIZE
 
 
 def heap_stop(max_memory: int) -> int:
