@@ -133,3 +133,18 @@ def test_matrix_products_stay_within_their_bound(system_lavapipe, device, m, n, 
     given = {"native": True, "device": device, "a": a.ravel().tolist(), "b": b.ravel().tolist()}
     product = np.reshape(evaluate(f"gpu_matmul(a, b, {m}, {n}, {k})", **given), (m, n))
     assert np.all(abs(product - a @ b) <= k * 2.0**-24 * (abs(a) @ abs(b)))
+
+
+def test_the_exceptions_to_equal_bits_keep_their_bounds(system_lavapipe):
+    rng = np.random.default_rng(2)
+    a, b = (np.exp(rng.uniform(-30, 30, 3000)).astype(np.float32) for _ in range(2))
+    setup = """
+    kernel quotients(a: [f32], b: [f32]) -> f32 return a[thread_id()] / b[thread_id()] end
+    kernel roots(a: [f32]) -> f32 return sqrt(a[thread_id()]) end
+    kernel halves(a: [float]) -> float return a[thread_id()] * 0.5 end
+    """
+    given = {"setup": setup, "native": True, "device": "gpu", "a": a.tolist(), "b": b.tolist()}
+    quotients, roots, tiny = evaluate("[quotients(f32(a), f32(b)), roots(f32(a)), halves([1e-310])]", **given)
+    assert np.all(abs(quotients - a.astype(float) / b) <= 2.5 * np.spacing(a / b))
+    assert np.all(abs(roots - np.sqrt(a.astype(float))) <= 4.5 * np.spacing(np.sqrt(a)))
+    assert tiny[0] in (0, 5e-311)
