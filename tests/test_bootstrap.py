@@ -44,7 +44,7 @@ def test_cold_starts_at_once_then_an_edit_to_the_compiler(checkout):
     processes = [start(checkout, f"print({number} * 2)") for number in range(8)]
     assert [process.communicate(timeout=300) for process in processes] == [(f"{n * 2}\n", "") for n in range(8)]
 
-    messages = checkout / "selfhost" / "report" / "suggest.flow"
+    messages = checkout / "stdlib" / "suggest.flow"
     messages.write_text(messages.read_text().replace("did you mean", "could it be"))
     _, errors = start(checkout, "prnt(1)").communicate(timeout=300)
     assert errors.startswith("octoflow: the compiler's source has changed; rebuilding it\n./")

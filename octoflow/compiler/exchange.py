@@ -44,7 +44,6 @@ class Exchange:
             "find_module": self._search.find_module,
             "open_source": self._search.open_source,
             "long_text": self._search.text_of,
-            "read_floats": lambda spellings: list(map(float, spellings.split())),
             "lap": self._lap,
             "keep_address": self._keep_address,
             "held_type": lambda address: self.request.held_types.get(address, 0),

@@ -25,7 +25,7 @@ _READ_AND_WRITE = 3
 _PRIVATE_AND_FIXED = 0x12
 
 
-def capture(machine: Machine, note: object) -> bytes:
+def capture(machine: Machine, note: Any) -> bytes:
     """The machine must have used neither a device nor a second thread. `note` is plain data, for `restore` to give."""
     memory, words = machine.memory.view, machine.memory.view.cast("q")
     top = words[layout.HEAP_TOP >> 3]
