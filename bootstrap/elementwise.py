@@ -1,5 +1,6 @@
 """Operations on whole arrays, one element at a time and at once. Compiled code, which fuses them, must agree."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import NoReturn
@@ -49,7 +50,7 @@ def _working_type(name: str, operands: tuple[Value, ...]) -> Type:
     scalars = [value for value in operands if not _is_array(value)]
     common = _joined(arrays or [_base(scalars[0])])
     adopts = arrays and all(kinds.index(_base(value).kind) <= kinds.index(common.kind) for value in scalars)
-    if not adopts or (name in _COMPARISONS and common.is_integer and any(common.wrap(n) != n for n in scalars)):
+    if not adopts:
         common = _joined([common, _joined(list(map(_base, scalars)))])
     if name in MATH or name == "/":
         return F32 if common is F32 else FLOAT
@@ -107,6 +108,8 @@ def apply(name: str, on_numbers: Callable[..., Value], *operands: Value) -> Valu
     working = _working_type(name, numbers)
     if name in _BITWISE and working.kind == "float":
         raise FlowFault(f"cannot apply {name} to an array and floats; convert them with int() first")
+    if name in _COMPARISONS and working.is_integer and any(not _is_array(n) and working.wrap(n) != n for n in numbers):
+        return apply(name, on_numbers, *(n if _is_array(n) else n * math.inf for n in numbers))
     function = (lambda a, b, t: _add(a, _multiply(_subtract(b, a), t))) if name == "lerp" else on_numbers
     items = _each(function, (*condition, *(_in_type(value, working) for value in numbers)))
     if working is BOOL or name in _COMPARISONS or name in ("is_nan", "is_inf"):
