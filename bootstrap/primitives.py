@@ -124,7 +124,12 @@ def map_columns(function: Value, inputs: Value) -> Value:
 primitive("call_with", FUNCTION, ARRAY, result=ANY)(lambda f, values: entry(f, len(values))(*items_of(values)))
 primitive("take", ARRAY, ARRAY, result=ARRAY)(elementwise.take)
 primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
+primitive("positions", ARRAY, result=ARRAY)(lambda axes: reshape(list(range(math.prod(map(whole, axes)))), axes))
+
+# Nothing is ever pending here.
 primitive("compute", ANY, result=ANY)(lambda value: value)
+primitive("is_pending", ANY, result=BOOL)(lambda _: False)
+primitive("fused_lane_folds", ARRAY, ARRAY, ANY, result=ARRAY)(lambda *_: [])
 
 # Only compiled code looks inside tables and streams.
 primitive("register_parts", ANY, INT, FUNCTION)(lambda *_: None)

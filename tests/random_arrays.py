@@ -43,7 +43,11 @@ def common_type(a, b):
 
 
 def in_type(value, dtype):
-    if not isinstance(value, np.ndarray) and dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+    if (
+        not isinstance(value, np.ndarray)
+        and dtype.kind in "iu"
+        and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    ):
         raise Failure(f"cannot convert {value} to {NAMES[dtype]}")
     return np.asarray(value).astype(dtype)
 

@@ -42,7 +42,11 @@ def agrees(word, expected):
 def check_against_numpy(program, output):
     prints = [line for line in program.source.split("\n") if line.startswith("print(")]
     for statement, line, expected in zip(prints, output.splitlines(), program.expected, strict=True):
-        assert all(map(agrees, line.split(), expected)) and len(line.split()) == len(expected), (statement, line, expected)
+        assert all(map(agrees, line.split(), expected)) and len(line.split()) == len(expected), (
+            statement,
+            line,
+            expected,
+        )
 
 
 @pytest.mark.parametrize(("seed", "length"), list(enumerate([2, 9, 33, 257, 300, 700, 4200])))

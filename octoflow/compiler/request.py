@@ -21,6 +21,7 @@ EMITS = ("tokens", "syntax", "ast", "names", "types", "check", "lowered", "ir", 
 GUEST_UNITS = 256
 
 GUEST_PATH = "<source>"
+LIBRARY_GUEST_PATH = "<library>"  # of a guest that the library has written, which counts as part of it
 
 new_key = count(1).__next__
 

@@ -6,7 +6,7 @@ import os
 
 from bootstrap.errors import FlowFault
 from octoflow.compiler.errors import refusal
-from octoflow.compiler.request import GUEST_PATH
+from octoflow.compiler.request import GUEST_PATH, LIBRARY_GUEST_PATH
 from octoflow.compiler.sources import MAX_SOURCE_BYTES, RUNTIME, SELFHOST, STDLIB, TOO_LARGE, probe, read_source
 
 TYPE_CHECKING = False
@@ -116,6 +116,7 @@ class Search:
         if self._reach and importer == GUEST_PATH:
             include = self._reach.include
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
+        paths = [] if importer == LIBRARY_GUEST_PATH else paths
         for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
             if self._exists(path) and (real_path := self._real_path(path)) != own_path:
                 return self._names.get(real_path) or self._name(path, real_path)
@@ -140,7 +141,7 @@ class Search:
             raise refusal(path, 1, 1, "too-large", TOO_LARGE + ", imports included")
         if len(self.opened) == MAX_FILES:
             raise refusal(path, 1, 1, "too-large", f"the program has too many files: the limit is {MAX_FILES}")
-        is_library = real_path.startswith(_LIBRARY)
+        is_library = real_path.startswith(_LIBRARY) or path == LIBRARY_GUEST_PATH
         self.opened.append((path, is_library))
         stem = os.path.basename(path).removesuffix(".flow")
         short_text = text if len(text) < _LONG_TEXT else None

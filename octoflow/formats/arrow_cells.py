@@ -45,7 +45,9 @@ def read_delimited(
     table = pyarrow.csv.read_csv(
         pa.BufferReader(block),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-        pyarrow.csv.ParseOptions(delimiter=separator, quote_char='"' if has_quotes else False, newlines_in_values=has_quotes),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, quote_char='"' if has_quotes else False, newlines_in_values=has_quotes
+        ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
             column_types=dict.fromkeys(names, pa.string()),

@@ -7,6 +7,7 @@ goes to a device.
 from __future__ import annotations
 
 from octoflow.kernels.options import Counters, KernelOptions
+from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _REQUESTS = range(100, 128)  # the ASK_ numbers of layout.py
 def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None = None) -> None:
     """Let a machine's programs launch kernels and compile new ones."""
     made: list[Launcher] = []
+    with machine.memory.view.cast("q") as words:
+        words[DEFERRED_LENGTH >> 3], words[FUSION_PATIENCE >> 3] = options.fusion()
 
     def launcher() -> Launcher:
         if not made:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bootstrap.errors import FlowFault
 from octoflow.compiler import CompileError, Compiler
+from octoflow.compiler.request import GUEST_PATH, LIBRARY_GUEST_PATH
 from octoflow.compiler.search import Reach
 from octoflow.compiler.stored import kernels_address
 from octoflow.engine import Trap
@@ -43,6 +44,7 @@ class Code:
     def requests(self) -> dict[int, Callable[[int, int, int], int]]:
         return {
             layout.ASK_GUEST: self._admit,
+            layout.ASK_LIBRARY: lambda string, types, count: self._admit(string, types, count, LIBRARY_GUEST_PATH),
             layout.ASK_AS_GUEST: self._run_as_guest,
             layout.ASK_FORGET: self._forget,
         }
@@ -109,8 +111,8 @@ class Code:
 
     # Guests. stdlib/runtime/job.flow describes the requests.
 
-    def _admit(self, string: int, types: int, count: int) -> int:
-        source = self._held.get(string) or self.modules.source(self._words.text(string))
+    def _admit(self, string: int, types: int, count: int, path: str = GUEST_PATH) -> int:
+        source = self._held.get(string) or self.modules.source(self._words.text(string), path)
         descriptor = self._move_in(self.modules.guest(source, tuple(self._words.run(types, count))))
         if string in self._held:
             return descriptor

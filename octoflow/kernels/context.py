@@ -42,10 +42,10 @@ class Context:
         placement = Placement(free.number, main.static_base, free.static_base, free.table_base)
         return self._request(main, types).changed(kernel=kernel & 0xFFFFFFFF, missing=missing, placement=placement)
 
-    def guest_request(self, text: str, types: Sequence[int]) -> Request:
+    def guest_request(self, text: str, types: Sequence[int], path: str = GUEST_PATH) -> Request:
         request = self._request(self.latest(), types)
-        pinned = request.pinned | {GUEST_PATH: checked_source(GUEST_PATH, text.encode(errors="surrogatepass"))}
-        return self.as_guest(request.changed(guest=GUEST_PATH, pinned=pinned))
+        pinned = request.pinned | {path: checked_source(path, text.encode(errors="surrogatepass"))}
+        return self.as_guest(request.changed(guest=path, pinned=pinned))
 
     def as_guest(self, request: Request) -> Request:
         assert request.placement

@@ -66,6 +66,7 @@ class Launcher:
             layout.ASK_ELEMENT: self._with_device(lambda offload, *piece: offload.residence.fetch(*piece)),
             layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
             layout.ASK_COPY: self._with_device(self._copy),
+            layout.ASK_RENAME: self._with_device(lambda offload, old, new, _: offload.residence.rename(old, new)),
             layout.ASK_RELEASE: self._with_device(self._release),
             layout.ASK_SPECIALISE: self._specialise,
             **self.code.requests(),

@@ -81,12 +81,13 @@ class Source:
     The code of a source that `is_kept` goes to the store on disk. That of any other is only looked for there.
     """
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, path: str) -> None:
         self.text = text
+        self.path = path
         self.guests: dict[tuple[int, ...], Guest] = {}
         self.module: bytes | None = None
         self.holders = 0
-        self.is_kept = False
+        self.is_kept = path != GUEST_PATH
 
 
 class Modules:
@@ -101,12 +102,12 @@ class Modules:
         self._has_built: bool | None = None
         self._context = context
         self._placement = Placement(GUEST_UNITS, GUEST_START, 0, GUEST_SLOT)
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[tuple[str, str], Source] = {}
         self._by_module: dict[bytes, Source] = {}
         self._recent: dict[Source, None] = {}  # the oldest first
 
-    def source(self, text: str) -> Source:
-        source = self._sources.get(text) or self._sources.setdefault(text, Source(text))
+    def source(self, text: str, path: str = GUEST_PATH) -> Source:
+        source = self._sources.get((text, path)) or self._sources.setdefault((text, path), Source(text, path))
         if self._recent.pop(source, True):
             source.holders += 1
         self._recent[source] = None
@@ -118,7 +119,7 @@ class Modules:
     def release(self, source: Source) -> None:
         source.holders -= 1
         if source.holders == 0:
-            del self._sources[source.text]
+            del self._sources[source.text, source.path]
             self._by_module.pop(source.module or b"", None)
             for guest in source.guests.values():
                 for action in self.on_forget:
@@ -130,10 +131,12 @@ class Modules:
             self._has_built = cache.read(BUILT_GUESTS) is not None
         return self._has_built
 
-    def _first_pass(self, text: str, emit: str, types: tuple[int, ...], carried: str, keep: bool = False) -> Reply:
+    def _first_pass(
+        self, text: str, emit: str, types: tuple[int, ...], carried: str, keep: bool = False, path: str = GUEST_PATH
+    ) -> Reply:
         try:
             request = Request(
-                GUEST_PATH,
+                path,
                 text=text,
                 include=self._reach.include,
                 aim="kernel",
@@ -164,7 +167,7 @@ class Modules:
             reply = self._with_program(context, source, types)
         else:
             types = tuple(_ANY if type >> 32 else type for type in types)
-            reply = self._first_pass(source.text, "layout", types, source.text, source.is_kept)
+            reply = self._first_pass(source.text, "layout", types, source.text, source.is_kept, source.path)
         if reply.unit is None:
             name, count, given = reply.open_kernel
             raise FlowFault(f"{name} needs {count + 1} values, its arguments and a thread count, but got {given + 1}")
@@ -174,7 +177,7 @@ class Modules:
     def _with_program(self, context: Context, source: Source, types: tuple[int, ...]) -> Reply:
         program = context.latest()
         try:
-            request = context.guest_request(source.text, types)
+            request = context.guest_request(source.text, types, source.path)
         except CompileError as error:
             raise FlowFault(str(error)) from None
         reply = _compile(self._compiler, request, self._reach, (source.is_kept and request.lasting) or None)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+# Below 32,768 elements, a fused kernel takes longer to start than the precompiled loops take to run.
+_FUSION = {"auto": (32768, 3_000_000), "always": (1, 0), "defer": (1, 1 << 62), "never": (0, 0)}
 
 
 class Counters:
@@ -48,3 +53,8 @@ class KernelOptions:
     @property
     def forces_device(self) -> bool:
         return self.device not in ("auto", "cpu")
+
+    def fusion(self) -> tuple[int, int]:
+        """The shortest array that is left pending, and the nanoseconds that a fused kernel must save to be compiled."""
+        chosen = "never" if self.for_compiler else os.environ.get("OCTOFLOW_FUSE", "")
+        return _FUSION.get(chosen) or _FUSION["always" if self.forces_device else "auto"]

@@ -163,6 +163,9 @@ class Residence:
         buffer.free()
         self._words.bytes[array + layout.ARRAY_PLACE] &= ~(PLACE_COPIED | PLACE_STALE)
 
+    def rename(self, array: int, heir: int) -> None:
+        self._buffers[heir] = self._buffers.pop(array)
+
     def evict(self, array: int) -> None:
         self.download(array)
         self.release(array)

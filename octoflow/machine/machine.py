@@ -5,6 +5,7 @@ from __future__ import annotations
 import marshal
 
 from bootstrap.errors import FlowExit, FlowFault
+from octoflow.compiler.request import LIBRARY_GUEST_PATH
 from octoflow.engine import PAGE_SIZE, EngineError, Linker, Memory, Trap
 from octoflow.machine import layout
 from octoflow.machine.runner import Interrupted, Runner
@@ -131,6 +132,7 @@ class Machine:
             raise EngineError("the machine is still busy with an earlier run")
         main = self._mains.get(unit) or self._mains.setdefault(unit, self._instances[unit].function("main"))
         self._words[layout.INTERRUPT >> 3] = self._words[layout.STACK_LIMIT >> 3] = 0
+        self._words[layout.COLLECTOR_PAUSED >> 3] = 0  # as a run that was stopped may have left it
         runner = self._runner = Runner(lambda: main(layout.STACK_START), self.interrupt)
         try:
             runner.run(timeout, self._is_interrupted, is_shallow)
@@ -305,7 +307,7 @@ def _place(unit: Unit | None, site: int) -> tuple[str, int, int] | None:
     if unit is None:
         return None
     path, line, column, is_library = unit.locate(site)
-    return None if is_library and path != unit.main_path else (path, line, column)
+    return None if is_library and (path != unit.main_path or path == LIBRARY_GUEST_PATH) else (path, line, column)
 
 
 def _exit(status: int, _b: int, _c: int) -> int:

@@ -83,9 +83,7 @@ def _name_places(axes: Any, series: list[Series], categories: list[str]) -> None
 
 
 def _lines(axes: Any, series: list[Series]) -> list[object]:
-    return [
-        axes.plot(*_outline(xs, ys), linewidth=1.2, marker="." if len(xs) <= 30 else "")[0] for _, xs, ys in series
-    ]
+    return [axes.plot(*_outline(xs, ys), linewidth=1.2, marker="." if len(xs) <= 30 else "")[0] for _, xs, ys in series]
 
 
 def _outline(xs: Floats, ys: Floats) -> tuple[Floats, Floats]:
