@@ -124,7 +124,6 @@ def map_columns(function: Value, inputs: Value) -> Value:
 primitive("call_with", FUNCTION, ARRAY, result=ANY)(lambda f, values: entry(f, len(values))(*items_of(values)))
 primitive("take", ARRAY, ARRAY, result=ARRAY)(elementwise.take)
 primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
-primitive("positions", ARRAY, result=ARRAY)(lambda axes: reshape(list(range(math.prod(map(whole, axes)))), axes))
 
 # Nothing is ever pending here.
 primitive("compute", ANY, result=ANY)(lambda value: value)
@@ -249,6 +248,11 @@ def reshape(values: Value, lengths: Value) -> Value:
     if math.prod(axes) != len(values):
         panic(f"cannot reshape {len(values)} elements to {list(axes)}")
     return with_shape(copy_range(values, 0, len(values)), axes)
+
+
+@primitive("positions", ARRAY, result=ARRAY)
+def positions(axes: Value) -> Value:
+    return reshape(list(range(math.prod(map(whole, axes)))), axes)
 
 
 @primitive("clone", ANY, result=ANY)

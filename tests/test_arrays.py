@@ -1,14 +1,12 @@
 """Element-wise operations, pending arrays and fusion, against NumPy and stage 0."""
 
-import json
 import math
 
 import pytest
 from random_arrays import Program
 
-from bootstrap.errors import FlowFault
-from octoflow.compiler import CompileError, Request
-from octoflow.kernels import KernelOptions, layout
+from octoflow.compiler import Request
+from octoflow.kernels import KernelOptions
 from octoflow.permissions import Permissions
 from octoflow.run import interpret, run_unit
 from octoflow.services import Bridge

@@ -138,7 +138,7 @@ def test_children(octoflow, interpret, tmp_path):
 def test_a_child_shares_its_callers_limits(octoflow):
     source = """
     use "stdlib/compiler/api"
-    for child in ["print(len(range(20000000)))", "while true print(range(1000)) end"]
+    for child in ["print(range(20000000)[0])", "while true print(range(1000)) end"]
       print(contains(compile_and_run_gpu(child).error, "out of memory"))
     end
     compile_and_run_gpu("use \\"compiler/api\\" compile_and_run_gpu(\\"while true end\\")")
