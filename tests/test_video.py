@@ -1,0 +1,105 @@
+"""Videos through a pipeline: their pixels, timing and sound, and what a frame costs."""
+
+import json
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from media_samples import frames_of, scene, smooth_frame, sound_of, write_video
+from PIL import Image
+from test_images import errors, folder, run, write_cube  # noqa: F401
+
+
+def assert_frames(path, times, pictures, slack=0.0006):
+    found = frames_of(path)
+    assert [time for time, _ in found] == pytest.approx(times, abs=slack)
+    for (_, ours), expected in zip(found, pictures, strict=True):
+        assert ours.shape == expected.shape
+        assert abs(ours - expected).mean() < 3.5  # what encoding loses
+
+
+@pytest.mark.parametrize("kind", ["mp4", "mkv", "webm"])
+@pytest.mark.parametrize("size", [(64, 48), (33, 21)])
+def test_rate_size_and_sound_are_kept(kind, size):
+    write_video("in.mp4", *size, unit=Fraction(1001, 30000), sound="aac", matrix=1)
+    run(f'emit(1 - tap("in.mp4"), "out.{kind}")')
+    source = frames_of("in.mp4")
+    assert_frames(f"out.{kind}", [time for time, _ in source], [255 - picture for _, picture in source])
+    with av.open(f"out.{kind}") as video:
+        assert video.streams.video[0].average_rate == Fraction(30000, 1001)
+    np.testing.assert_allclose(sound_of(f"out.{kind}"), sound_of("in.mp4"), atol=0.2 if kind == "webm" else 0)
+
+
+def test_colours_follow_the_matrix_that_a_video_names():
+    for matrix in (1, 6):
+        write_video("in.mp4", matrix=matrix)
+        found = np.reshape(run('pixels(first(tap("in.mp4")))'), (48, 64, 3)) * 255
+        assert abs(found - smooth_frame(64, 48, 0)).mean() < 1.5
+
+
+def test_uneven_times_rotation_and_writing_over_the_source():
+    times = [0, 40, 100, 500, 520, 900]
+    write_video("in.mov", times=times, unit=Fraction(1, 1000), rate=25, rotation=90, sound="pcm_s16le")
+    pictures, sound = [np.rot90(picture) for _, picture in frames_of("in.mov")], sound_of("in.mov")
+    run('emit(tap("in.mov"), "in.mov")')
+    assert_frames("in.mov", [time / 1000 for time in times], pictures)
+    np.testing.assert_array_equal(sound_of("in.mov"), sound)
+
+
+def test_made_frames_animations_and_temporal_steps():
+    setup = """let frames = animate(fn(i) reshape(array_new(600, i / 4), [20, 30]) end, 5, fps=10)
+    emit(frames, "a.gif")
+    emit(tap("a.gif") |> ema(0.5), "b.mp4")
+    emit([image(reshape([0, 0, 0, 0], [2, 2])), image(reshape([1, 1, 1, 1], [2, 2]))], "c.avi")
+    let times = []
+    for frame in tap("b.mp4")
+      push(times, frame.time)
+    end"""
+    times = run("times", setup)
+    assert times == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
+    assert_frames("b.mp4", times, [np.full((20, 30, 3), level / 4 * 255) for level in (0, 0.5, 1.25, 2.125, 3.0625)])
+    assert_frames("c.avi", [0, 1 / 30], [np.full((2, 2, 3), level) for level in (0, 255)])
+
+
+def test_a_bad_video_leaves_the_old_output(folder):  # noqa: F811
+    for name, options in {"a.mp4": {}, "b.mp4": {"movflags": "faststart"}, "c.mkv": {}}.items():
+        write_video(name, times=range(100), options=options)
+        data = (folder / name).read_bytes()
+        (folder / name).write_bytes(data[: len(data) * 2 // 3])
+    write_video("whole.mp4")
+    (folder / "list.mp4").write_text("ffconcat version 1.0\nfile whole.mp4\n")
+    (folder / "out.mp4").write_text("old")
+    before = sorted(folder.iterdir())
+    names = ["a.mp4", "b.mp4", "c.mkv", "list.mp4"]
+    for name, error in zip(names, errors(*(f'emit(tap("{name}"), "out.mp4")' for name in names)), strict=True):
+        assert f"{name} is cut short" in error
+    growing = 'emit(animate(fn(i) resize(first(tap("whole.mp4")), 8 + i, 8) end, 2), "out.mp4")'
+    assert "the first frame is 8 x 8, but a later one is 9 x 8" in errors(growing)[0]
+    assert (sorted(folder.iterdir()), (folder / "out.mp4").read_text()) == (before, "old")
+
+
+def test_a_frame_goes_up_once_and_comes_down_once(octoflow, lavapipe, folder):  # noqa: F811
+    Image.fromarray(scene(40, 30, 4)).save("logo.png")
+    write_cube("a.cube", np.random.default_rng(0).random((27, 3)))
+    source = """stage lift(x) return x * 0.9 + 0.05 end
+    let logo = tap("logo.png")
+    emit(tap("in.mp4") |> STEP |> color_grade("a.cube") |> lift |> composite(logo, 5, 5, 0.8), "out.mp4")"""
+
+    def costs(step, frames):
+        write_video("in.mp4", 480, 360, range(frames))
+        words = ["main.flow", "--device", "gpu", "--allow-read", "--allow-write", "--stats", "stats.json"]
+        assert octoflow(*words, source=source.replace("STEP", step))[0] == 0
+        stats = json.loads((folder / "stats.json").read_text())
+        assert stats["fallbacks"] == 0
+        return np.array([stats[name] for name in ("dispatches", "bytes_uploaded", "bytes_downloaded")])
+
+    for step, kernels, pixels in (("resize(400, 300)", 2, 400 * 300), ("multiply(1.1)", 1, 480 * 360)):
+        assert list((costs(step, 5) - costs(step, 2)) / 3) == [kernels, 4 * 480 * 360, 4 * pixels]
+
+
+def test_memory_stays_level(octoflow):
+    write_video("in.mp4", 320, 240, range(150))  # 46 MB of pixels, and three times that as planes
+    source = 'emit(tap("in.mp4") |> blur(1) |> ema(0.5), "out.mp4")'
+    assert octoflow("main.flow", "--allow-read", "--allow-write", "--max-memory", "24M", source=source)[0] == 0
+    assert len(frames_of("out.mp4")) == 150
