@@ -22,18 +22,23 @@ _MODULES = {
     "files": "read_file read_lines read_bytes write_file append_file write_bytes file_exists is_file is_dir "
     "is_symlink file_size file_mtime list_dir walk_dir",
     "json_text": "json_parse json_quote",
+    "luts": "read_cube",
     "network": "http_request",
     "numeric": "sort_numbers multiply_matrices",
     "paths": "join_path dirname basename file_ext canonicalize_path",
+    "pictures": "read_picture write_picture",
     "process": "env os_name argc args read_line execute random_seed call_extern gpu_info",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
     "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",
     "tables": "read_csv write_csv read_numbers",
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
+    "video_input": "open_frames next_frame",
+    "video_output": "open_recording record_frame finish_recording",
 }
 SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
+_EXTRAS = {"PIL": ("pillow", "images"), "av": ("av", "images")}  # by module: its package, and the extra
 _TYPE_NAMES = {str: "string", bytes: "[u8]", list: "array", dict: "map", type(None): "none"}
 
 Service = Callable[..., object]
@@ -84,7 +89,14 @@ class Bridge:
     def _load(self, name: str) -> Service:
         if name not in SERVICES:
             raise FlowFault(f"the host has no service named {name}")
-        function = getattr(__import__(f"{__name__}.{SERVICES[name]}", fromlist=[name]), name)
+        try:
+            function = getattr(__import__(f"{__name__}.{SERVICES[name]}", fromlist=[name]), name)
+        except ModuleNotFoundError as error:
+            if error.name not in _EXTRAS:
+                raise
+            package, extra = _EXTRAS[error.name]
+            advice = f"install OctoFlow's `{extra}` extra, or pip install {package}"
+            raise FlowFault(f"{name} needs {package}; {advice}") from None
         hints = [hint for parameter, hint in function.__annotations__.items() if parameter != "return"]
         supplied = [self] if hints[:1] == [Bridge] else []
         expected = [getattr(hint, "__origin__", hint) for hint in hints[len(supplied) :]]
