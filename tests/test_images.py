@@ -237,7 +237,12 @@ def test_bad_files_are_refused(folder):
 
 def test_mistakes_are_named(folder):
     saved("a.png", scene(8, 6))
-    cubes = {"short": "LUT_3D_SIZE 2\n0 0 0", "commas": "LUT_1D_SIZE 2\n0,5 0 0", "huge": "LUT_3D_SIZE 9999", "none": ""}
+    cubes = {
+        "short": "LUT_3D_SIZE 2\n0 0 0",
+        "commas": "LUT_1D_SIZE 2\n0,5 0 0",
+        "huge": "LUT_3D_SIZE 9999",
+        "none": "",
+    }
     for name, text in cubes.items():
         (folder / f"{name}.cube").write_text(text)
     expected = {

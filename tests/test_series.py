@@ -188,7 +188,9 @@ def test_empty_and_mixed_arrays():
 
 
 def test_stage_0_runs_the_same_steps():
-    expression = "[x |> rolling_std(3, 1) |> fill_forward |> ema(0.5), x |> crossover(2, 3) |> position_size, rsi(x, 2)]"
+    expression = (
+        "[x |> rolling_std(3, 1) |> fill_forward |> ema(0.5), x |> crossover(2, 3) |> position_size, rsi(x, 2)]"
+    )
     x = [3.0, 1.0, 4.0, 1.0, 5.0, 9.0, 2.0, 1.0]
     np.testing.assert_array_equal(evaluate(expression, x=x), run(expression, x=x))
 
@@ -200,7 +202,9 @@ def test_a_stop_may_be_a_series():
 
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_cross_rank(system_lavapipe, device):
-    arrays = [np.round(prices(series, rows, series).T) for rows, series in [(3, 1), (40, 2), (9, 13), (5, 64), (3, 300)]]
+    arrays = [
+        np.round(prices(series, rows, series).T) for rows, series in [(3, 1), (40, 2), (9, 13), (5, 64), (3, 300)]
+    ]
     cases = [[values.ravel().tolist(), list(values.shape)] for values in arrays]
     setup = "fn ranks(x) return [cross_rank(x), cross_rank(x, percent=true)] end"
     found = run("map_each(cases, fn(c) ranks(reshape(c[0], c[1])) end)", setup, device, cases=cases)

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from octoflow.services import Bridge
 from octoflow.services.drafts import Draft
@@ -84,7 +84,7 @@ def explained(path: str) -> Iterator[None]:
             yield
     except Image.DecompressionBombError:
         raise ValueError(f"{path} is too large: the limit is {MOST_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"{path} is damaged, or is not a picture in one of {', '.join(_FORMATS)}") from None
     except (OSError, SyntaxError, EOFError, ValueError, TypeError, LookupError, RuntimeError, struct.error) as error:
         raise ValueError(f"{path} is cut short or damaged ({error})") from None
