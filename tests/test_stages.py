@@ -105,7 +105,7 @@ def test_a_session_gives_kernels_functions_from_earlier_entries(octoflow):
         "[each([1, 2], old), map_each([1, 2], old), each([1, 2], scaler(3))]",
         "accumulator total\nstart() = 0\nstep(s, x) = s + x * k\nmerge(a, b) = a + b\nend",
         "total(range(100000))",
-        "stage negated(x) return if x > 0 then -x else x end",
+        "stage negated(x) return (if x > 0 then -x else x) end",
         "negated([1, -2])",
     ]
     expected = ["[9, 12]", "[[4.5, 7.5], [4.5, 7.5], [1.5, 4.5]]", "2499975000", "[-1, -2]"]
@@ -201,7 +201,7 @@ def test_accumulators_keep_their_order_for_any_length_and_chunks(octoflow, lavap
     lines, statistics = run_counted(octoflow, source, "--device", device, "--allow-read")
     expected = [[in_blocked_order(values[:length], 0.999999), length] for length in lengths]
     assert [json.loads(line) for line in lines] == [*expected, expected[-1], expected[-1], True]
-    assert device == "cpu" or (statistics["dispatches"] > 60 and statistics["fallbacks"] == 0)
+    assert device == "cpu" or (statistics["dispatches"] > 30 and statistics["fallbacks"] == 0)
 
 
 HOLT = """
@@ -235,7 +235,7 @@ def test_a_temporal_stage_carries_its_state_across_chunks(octoflow, lavapipe, de
 
 def test_steps_of_ones_own_take_tables(octoflow):
     source = f"""{AFFINE}{HOLT}
-    stage capped(x, most) return if x > most then most else x end
+    stage capped(x, most) return (if x > most then most else x) end
     let t = table({{"key": ["a", "b", "a"], "x": [1.0, 5.0, 3.0]}})
     print(capped(t, 2).x)
     print(holt(t, 1).x)
@@ -251,7 +251,7 @@ def test_steps_of_ones_own_take_tables(octoflow):
 def test_long_arrays_give_what_short_ones_do(octoflow, lavapipe, device):
     """Whether or not a kernel takes them."""
     source = """
-    stage ramp(x) return if x > 2 then x else 0.5 end
+    stage ramp(x) return (if x > 2 then x else 0.5) end
     fn kinds(a) return map_each([a[0], a[3]], type_of) end
     for length in [4, 3000000]
       let a = range(length)

@@ -12,7 +12,8 @@ from octoflow.compiler.sources import probe
 from octoflow.repl.session import Session
 from octoflow.repl.syntax import Outline
 
-_KEYWORDS = RESERVED | {"var", "enum", "match", "case", "kernel", "stage", "stream", "temporal", "and", "or", "none"}
+_DECLARING = {"var", "enum", "kernel", "stage", "accumulator", "stream", "temporal"}
+_KEYWORDS = RESERVED | _DECLARING | {"match", "case", "and", "or", "none"}
 # Only names and fields, whose values can be found without any effect.
 _TYPED = re.compile(r"(?<![\w.])((?:[A-Za-z_]\w*\.)*)(\w*)$", re.ASCII)
 
