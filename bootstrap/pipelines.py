@@ -10,12 +10,14 @@ from bootstrap.errors import FlowFault, SourceError
 from bootstrap.lexer import Source
 from bootstrap.modules import Definition
 from bootstrap.primitives import primitive
-from bootstrap.types import ARRAY, STRING, Record, Value, type_of
+from bootstrap.types import ANY, ARRAY, STRING, Record, Value, type_of
 
 if TYPE_CHECKING:
     from bootstrap.program import Program
 
 primitive("kernel_types", ARRAY, result=ARRAY)(lambda _arguments: [])
+primitive("mapped_by_kernel", ANY, ANY, result=ANY)(lambda *_: None)
+primitive("reduced_by_kernel", ANY, ANY, ANY, result=ANY)(lambda *_: None)
 
 
 class Pipelines:

@@ -262,9 +262,10 @@ def test_long_arrays_give_what_short_ones_do(octoflow, lavapipe, device):
       print([kinds(doubled), kinds(mixed), kinds(ramp(a)), slice(odd, 0, 2), len(odd) * 2 == length])
       print([sort_by(a, fn(x) -x end)[0] == length - 1, !map_each(a, fn(x) x < 0 end)])
       print(try(map_each(a, fn(x) div(1, x - 3) end)).error)
+      print(reduce(a, 0.5, fn(total, x) x - total end) == length / 2 + 0.5)
     end
     """
     lines, statistics = run_counted(octoflow, source, "--device", device)
     expected = ["[[int, int], [float, int], [float, float], [1, 3], true]", "[true, false]", "division by zero"]
-    assert lines == expected * 2
+    assert lines == [*expected, "true"] * 2
     assert device == "cpu" or statistics["dispatches"] >= 5
