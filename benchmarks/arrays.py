@@ -84,7 +84,7 @@ def _inputs(length: int) -> dict[str, Any]:
 def _with_numpy(text: str, inputs: dict[str, Any]) -> Callable[[], Any]:
     import numpy as np
 
-    functions = {"sqrt": np.sqrt, "exp": np.exp, "where": np.where, "sum": np.ndarray.sum}
+    functions = {"sqrt": np.sqrt, "exp": np.exp, "log": np.log, "sin": np.sin, "where": np.where, "sum": np.ndarray.sum}
     evaluate: Callable[[], Any] = eval(f"lambda: {text}", functions | inputs)
     return evaluate
 
