@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from octoflow.formats import arrow
+from octoflow.formats.arrow import Array
 from octoflow.formats.chunks import EXACT_IN_FLOAT, MICROSECONDS_A_DAY, Column
 from octoflow.formats.columns import PLAIN_FLOAT, PLAIN_INT, Converter
-
-Array = np.ndarray[Any, Any]
 
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _PLAIN = {"int": PLAIN_INT, "float": PLAIN_FLOAT, "date": _DAY, "time": _DAY + r"([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"}
@@ -54,14 +54,10 @@ def read_delimited(
             include_columns=[names[index] for index in wanted + empty],
         ),
     )
-    columns = [whole_array(cells) for cells in table.columns]
-    if any(np.diff(_offsets(cells)).any() for cells in columns[len(wanted) :]) or _may_have_blank_row(columns):
+    columns = [arrow.joined(cells) for cells in table.columns]
+    if any(np.diff(arrow.offsets(cells)).any() for cells in columns[len(wanted) :]) or _may_have_blank_row(columns):
         raise ValueError
     return columns[: len(wanted)]
-
-
-def whole_array(cells: pa.ChunkedArray) -> pa.Array:
-    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _may_have_blank_row(columns: list[pa.Array]) -> bool:
@@ -73,13 +69,9 @@ def _may_have_blank_row(columns: list[pa.Array]) -> bool:
     return True
 
 
-def _offsets(cells: pa.Array) -> Array:
-    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
-
-
 def _lengths_and_starts(cells: pa.Array, count: int) -> tuple[Array, list[Array]]:
     """Each cell's length, and its first bytes. Past a cell's end they mean nothing, but an empty one has a space."""
-    offsets = _offsets(cells)
+    offsets = arrow.offsets(cells)
     lengths = offsets[1:] - offsets[:-1]
     data = np.frombuffer(cells.buffers()[2] or b" ", np.uint8)
     starts = [data[min(index, len(data) - 1) :].take(offsets[:-1], mode="clip") for index in range(count)]
@@ -100,9 +92,13 @@ def column(cells: pa.Array, converter: Converter, may_trim: bool) -> Column:
     except pa.ArrowInvalid:
         plain = pc.ascii_trim(plain, " ")
         is_plain = pc.match_substring_regex(plain, f"^{_PLAIN[kind]}$")
-        data, odd = _cast(pc.if_else(is_plain, plain, "0" if kind in ("int", "float") else "1970-01-01"), kind)
-        odd |= ~is_plain.to_numpy(zero_copy_only=False)
+        data, odd = _cast(pc.if_else(is_plain, plain, _filler(kind)), kind)
+        odd |= ~arrow.flags(is_plain)
     return _patched(kind, data.copy(), np.flatnonzero(odd), cells, converter) if odd.any() else Column(kind, data)
+
+
+def _filler(kind: str) -> pa.Scalar:
+    return arrow.string("0" if kind in ("int", "float") else "1970-01-01")
 
 
 def _dtype(kind: str) -> type:
@@ -118,13 +114,13 @@ def _with_points(cells: pa.Array) -> pa.Array:
 def _cast(cells: pa.Array, kind: str) -> tuple[Array, Array]:
     """The values, and where pyarrow may have been more lenient than cells.py is."""
     if kind == "date":
-        data = cells.cast(pa.date32()).view(pa.int32()).to_numpy() * np.int64(MICROSECONDS_A_DAY)
+        data = arrow.numbers(cells.cast(pa.date32()), np.int32) * np.int64(MICROSECONDS_A_DAY)
         return data, data < _FIRST_MOMENT
     if kind == "time":
         has_zone = len(cells) and any(mark in cells[0].as_py()[10:] for mark in "Z+-")
-        data = cells.cast(pa.timestamp("us", "UTC" if has_zone else None)).view(pa.int64()).to_numpy()
+        data = arrow.numbers(cells.cast(pa.timestamp("us", "UTC" if has_zone else None)), np.int64)
         return data, data < _FIRST_MOMENT
-    data = cells.cast(pa.float64() if kind == "float" else pa.int64()).to_numpy()
+    data = arrow.numbers(cells.cast(pa.float64() if kind == "float" else pa.int64()), _dtype(kind))
     lengths, (first, second) = _lengths_and_starts(cells, count=2)
     odd = (first == ord("+")) | ((first == ord("0")) & (lengths > 1) & (second != ord(".")))
     return data, odd | ~(np.abs(data) < EXACT_IN_FLOAT) if kind == "float" else odd
@@ -132,9 +128,9 @@ def _cast(cells: pa.Array, kind: str) -> tuple[Array, Array]:
 
 def _patched(kind: str, data: Array, rows: Array | None, cells: pa.Array, converter: Converter) -> Column:
     """With Python's values for these rows, or for all."""
-    encoded = (cells if rows is None else cells.take(rows)).dictionary_encode()
+    encoded = (cells if rows is None else cells.take(arrow.from_numpy(rows))).dictionary_encode()
     values = [converter.value(cell) for cell in _trimmed(encoded.dictionary.to_pylist())]
-    codes, where = encoded.indices.to_numpy(), slice(None) if rows is None else rows
+    codes, where = arrow.numbers(encoded.indices, np.int32), slice(None) if rows is None else rows
     gap = np.nan if kind == "float" else 0
     data[where] = np.array([gap if value is None else value for value in values], data.dtype)[codes]
     if None not in values:
@@ -155,12 +151,12 @@ def text_column(cells: pa.Array, converter: Converter, may_trim: bool) -> Column
     if trimmed != distinct and not may_trim:
         raise ValueError
     codes, dictionary = converter.coded(trimmed)
-    return Column("text", np.array(codes, np.uint32).take(encoded.indices.to_numpy()), None, dictionary)
+    return Column("text", np.array(codes, np.uint32).take(arrow.numbers(encoded.indices, np.int32)), None, dictionary)
 
 
 def plain_column(cells: pa.Array, kind: str) -> Column:
     """Of cells that are all plain or null."""
-    data, odd = _cast(cells.fill_null("1970-01-01") if cells.null_count else cells, kind)
+    data, odd = _cast(cells.fill_null(_filler(kind)) if cells.null_count else cells, kind)
     if odd.any():
         raise ValueError
-    return Column(kind, data, cells.is_valid().to_numpy(False) if cells.null_count else None)
+    return Column(kind, data, arrow.validity(cells))

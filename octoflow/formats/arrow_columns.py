@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
-from octoflow.formats import arrow_cells
+from octoflow.formats import arrow, arrow_cells
 from octoflow.formats.chunks import EXACT_IN_FLOAT, MICROSECONDS_A_DAY, Column
 from octoflow.formats.columns import Converter
 
@@ -25,16 +24,16 @@ TYPES = {
 def to_arrow(column: Column) -> pa.Array:
     """NaN becomes null, which is how other tools know a missing value."""
     data = np.asarray(column.data)
-    gaps = None if column.present is None else ~np.asarray(column.present)
+    present = None if column.present is None else np.asarray(column.present)
     if column.kind == "null":
         return pa.nulls(len(data))
     if column.kind == "text":
-        return pa.array(column.dictionary, pa.string()).take(data)
+        return arrow.strings(["", *column.dictionary[1:]]).take(arrow.from_numpy(data, present=data != 0))
     if column.kind == "date":
-        return pa.array((data // MICROSECONDS_A_DAY).astype(np.int32), pa.date32(), mask=gaps)
+        return arrow.from_numpy((data // MICROSECONDS_A_DAY).astype(np.int32), pa.date32(), present)
     if column.kind == "float":
-        return pa.array(data, mask=np.isnan(data))
-    return pa.array(data, TYPES["time"] if column.kind == "time" else None, mask=gaps)
+        return arrow.from_numpy(data, present=~np.isnan(data))
+    return arrow.from_numpy(data, TYPES["time"] if column.kind == "time" else None, present)
 
 
 def from_arrow(values: pa.Array) -> Column:
@@ -45,14 +44,15 @@ def from_arrow(values: pa.Array) -> Column:
     if types.is_null(kind):
         return Column("null", np.zeros(len(values), np.int64), np.zeros(len(values), bool))
     if types.is_floating(kind):
-        return Column("float", values.cast(kind if kind.bit_width > 16 else pa.float32()).to_numpy(False))
+        floats = values.cast(kind if kind.bit_width > 16 else pa.float32())
+        return Column("float", _filled(floats, f"f{floats.type.byte_width}", np.nan))
     if types.is_boolean(kind):
-        return _with_gaps("bool", values, False)
+        return Column("bool", arrow.flags(values), arrow.validity(values))
     if types.is_integer(kind):
-        return _with_gaps("int", values if kind == pa.uint64() else values.cast(pa.int64()), 0)
+        return Column("int", _filled(values.cast(pa.int64()), "i8", 0), arrow.validity(values))
     if types.is_timestamp(kind) or types.is_date(kind):
-        moments = values.cast(pa.timestamp("us", getattr(kind, "tz", None))).view(pa.int64())
-        return _with_gaps("date" if types.is_date(kind) else "time", moments, 0)
+        moments = _filled(values.cast(pa.timestamp("us", getattr(kind, "tz", None))), "i8", 0)
+        return Column("date" if types.is_date(kind) else "time", moments, arrow.validity(values))
     if types.is_duration(kind):
         ticks = from_arrow(values.view(pa.int64()).cast(pa.float64(), safe=False))
         return Column("float", ticks.data / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit])
@@ -62,7 +62,7 @@ def from_arrow(values: pa.Array) -> Column:
     if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         values = pa.array([_json_text(value) for value in values.to_pylist()], pa.string())
     encoded = values.cast(pa.string()).dictionary_encode()
-    codes = (encoded.indices.fill_null(-1).to_numpy() + 1).astype(np.uint32)
+    codes = (_filled(encoded.indices, "i4", -1) + 1).astype(np.uint32)
     return Column("text", codes, None, [None, *encoded.dictionary.to_pylist()])
 
 
@@ -72,9 +72,9 @@ def _json_text(value: object) -> str | None:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
-def _with_gaps(kind: str, values: pa.Array, filler: object) -> Column:
-    present = values.is_valid().to_numpy(False) if values.null_count else None
-    return Column(kind, values.fill_null(filler).to_numpy(False), present)
+def _filled(values: pa.Array, dtype: str, gap: float) -> arrow.Array:
+    data, present = arrow.numbers(values, dtype), arrow.validity(values)
+    return data if present is None else np.where(present, data, data.dtype.type(gap))
 
 
 def read_json(block: bytes, converters: dict[str, Converter], has_all: bool) -> list[Column]:
@@ -90,7 +90,7 @@ def read_json(block: bytes, converters: dict[str, Converter], has_all: bool) -> 
     )
     if table.num_rows != arrow_cells.count_lines(block):
         raise ValueError
-    return [_json_column(arrow_cells.whole_array(table[name]), converter) for name, converter in converters.items()]
+    return [_json_column(arrow.joined(table[name]), converter) for name, converter in converters.items()]
 
 
 def _json_column(values: pa.Array, converter: Converter) -> Column:
@@ -103,6 +103,6 @@ def _json_column(values: pa.Array, converter: Converter) -> Column:
     if kind == "text":
         codes, column.dictionary = converter.coded(["", *('"' + text for text in column.dictionary[1:])])
         column.data = np.array(codes, np.uint32).take(column.data)
-    elif kind == "float" and pc.any(pc.greater_equal(pc.abs(values), float(EXACT_IN_FLOAT))).as_py():
+    elif kind == "float" and (np.abs(column.data) >= EXACT_IN_FLOAT).any():
         raise ValueError
     return column
