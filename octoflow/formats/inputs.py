@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from octoflow.formats.options import STANDARD_STREAM, Options
 from octoflow.services import Bridge
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 KEPT_BYTES = 32 << 20  # of a pipe, so that it can be read again
 _GATHER_SECONDS = 0.005  # how long the start of a block waits for the rest
 _POLL_SECONDS = 0.05

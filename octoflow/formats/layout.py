@@ -77,7 +77,8 @@ class Layout:
         rows = tables[best]
         if not scores[best]:
             return usual
-        if best == "," and len(rows[0].cells) == 1 and self._are_numbers(tables[";"][1:]):
+        words = len(list(itertools.takewhile(lambda row: len(row.cells) == 1, rows)))
+        if best == "," and words and self._are_numbers(tables[";"][words:]):
             return ";"  # one column, with decimal commas
         if best == "," and self._options.decimal == "," and self._are_numbers(tables[";"]):
             return ";"

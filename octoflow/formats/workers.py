@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     Result = TypeVar("Result")
 
-THREADS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 6)
+THREADS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
 MOST_PENDING = THREADS + 2
 
 
