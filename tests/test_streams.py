@@ -47,7 +47,7 @@ def trades(rows):
 
 
 EVERY_USE = """
-fn opened(path, rows) return if rows == 0 then tap(path) else tap(path, chunk=rows) end
+fn opened(path, rows) return if rows == 0 then tap(path) else tap(path, chunk=rows) end end
 stage squash(x) return x / (1 + abs(x)) end
 kernel twice(a: [float]) -> float return 2 * a[thread_id()] end
 
@@ -63,7 +63,7 @@ emit(large |> group_by(symbol) |> agg(total = sum(value), spread = std(price)) |
 emit(t |> group_by(symbol) |> ema(0.5), "grouped.csv")
 emit(t |> filter(qty > 50), "none.csv")
 print([sum(x), mean(x), variance(x), stddev(x), min(x), max(x), norm(x), dot(x, t.qty), correlation(x, t.qty)])
-print([sum(t.qty), sum(x > 50), sum(f32(x)), len(large), first(x), last(x), any(x > 99), all(x > 2), max(t.symbol)])
+print([sum(t.qty), sum(x > 50), sum(f32(x)), len(large), first(x), last(x), any(x > 99), all(x > 2), last(t.symbol)])
 print([sum(large.value), sum((t |> filter(qty > 50)).price), head(x, 2), tail(x, 2), sum(filter(x, x > 90))])
 var total = 0
 for row in large

@@ -37,6 +37,12 @@ class Column:
         present = None if self.present is None else self.present[start:stop]
         return Column(self.kind, self.data[start:stop], present, self.dictionary)
 
+    def copy(self) -> Column:
+        import numpy
+
+        present = None if self.present is None else numpy.array(self.present)
+        return Column(self.kind, numpy.array(self.data), present, self.dictionary)
+
     def values(self) -> list[Any]:
         values: list[Any] = self.data.tolist()
         if self.kind == "text":
@@ -73,6 +79,9 @@ class Source(Handle):
 
     size: int | None = None  # about how many bytes it holds, unless it is still being written
     is_settled = True  # whether its columns' types are final
+
+    def can_rewind(self) -> bool:
+        return True
 
     def chunks(self, progress: Progress | None = None) -> Iterator[Chunk]:
         """From the first row on, and at least one. It may raise Retyped, unless the source is settled."""

@@ -34,6 +34,7 @@ class Input:
         self._opened = os.fstat(file.fileno())
         self.size: int | None = self._opened.st_size - start
         self.position = 0  # of the latest read
+        self.dropped = 0  # bytes at the start that cannot be read again
 
     def read(self, offset: int, size: int) -> bytes | None:
         """Up to `size` bytes, after a short wait at most. Gives None at the end."""
@@ -101,23 +102,22 @@ class _Pipe(Input):
         super().__init__(name, file)
         self.size = None
         self._kept = bytearray(first)
-        self._dropped = 0
         self._has_ended = False
 
     def read(self, offset: int, size: int) -> bytes | None:
-        if offset < self._dropped:
+        if offset < self.dropped:
             raise ValueError(
                 f"{self.name} is needed a second time, but only its last {KEPT_BYTES >> 20} MiB are kept; "
                 "save it to a file first, or hold it in memory with whole()"
             )
-        at = offset - self._dropped
+        at = offset - self.dropped
         if at == len(self._kept):
             self._gather(at + size)
         with memoryview(self._kept) as kept:
             data = bytes(kept[at : at + size])
         excess = max(len(self._kept) - KEPT_BYTES, 0)
         del self._kept[:excess]
-        self._dropped += excess
+        self.dropped += excess
         return None if self._has_ended and not data else data
 
     def _gather(self, wanted: int) -> None:

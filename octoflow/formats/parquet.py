@@ -99,11 +99,11 @@ class ParquetEncoder(Encoder):
 
     def encode(self, chunk: Chunk) -> pa.Table:
         if chunk.names is not None:
-            return pa.table([to_arrow(column) for column in chunk.columns], chunk.names)
+            return pa.table([to_arrow(column.copy()) for column in chunk.columns], chunk.names)
         kind, data = chunk.columns[0].kind, np.asarray(chunk.columns[0].data)
         if data.ndim == 1:
-            return pa.table([to_arrow(chunk.columns[0])], ["column_1"])
-        columns = [to_arrow(Column(kind, np.ascontiguousarray(own))) for own in data.T]
+            return pa.table([to_arrow(chunk.columns[0].copy())], ["column_1"])
+        columns = [to_arrow(Column(kind, own.copy())) for own in data.T]
         return pa.table(columns, [f"column_{number + 1}" for number in range(len(columns))])
 
     def write(self, file: BinaryIO, encoded: pa.Table) -> None:

@@ -26,7 +26,10 @@ _IMPORT_CELLS = 100_000  # Python writes as many in the time that importing it t
 
 
 class Encoder:
-    """A format. `encode` may run on any thread, while `write` gets its results in order."""
+    """A format. `encode` may run on any thread, while `write` gets its results in order.
+
+    A chunk's buffers may be the program's own, so whatever `write` keeps must be a copy.
+    """
 
     most_axes = 2
 
@@ -114,17 +117,13 @@ class Sink(Handle):
             self._wait(0)
             self._put(lambda: self._encoder.encode(chunk))
             return
-        import numpy
-
         has_pyarrow()  # once, rather than on each thread
         if not self._writer:
             from concurrent.futures import ThreadPoolExecutor
 
             self._writer = ThreadPoolExecutor(1, "octoflow-emit")
         for piece in chunk.pieces(max(PIECE_CELLS // width, 1)):
-            for column in piece.columns:
-                column.data = numpy.array(column.data)
-                column.present = None if column.present is None else numpy.array(column.present)
+            piece.columns = [column.copy() for column in piece.columns]
             self._wait(MOST_PENDING - 1)
             self._pending.append(self._writer.submit(self._put, pool().submit(self._encoder.encode, piece).result))
 

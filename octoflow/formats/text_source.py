@@ -302,6 +302,9 @@ class TextSource(Source):
             Chunk(None, columns or [Column("float", array("d"))]) if is_array else Chunk([*self._converters], columns)
         )
 
+    def can_rewind(self) -> bool:
+        return not self.input.dropped
+
     def close(self) -> None:
         self.input.close()
 

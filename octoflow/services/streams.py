@@ -52,7 +52,7 @@ class Pass(Handle):
                 return
             except Retyped as change:
                 if has_given:
-                    raise change if self._may_restart else ValueError(str(change)) from None
+                    raise change if self._may_restart and source.can_rewind() else ValueError(str(change)) from None
             finally:
                 self._progress.close()
 
@@ -113,7 +113,7 @@ def emit_open(bridge: Bridge, path: str, given: dict[str, object], append: bool)
 
 def emit_write(sink: Sink, names: object, parts: list[list[Any]]) -> None:
     columns = [
-        Column(kind, data if isinstance(data, memoryview) else array("d"), present or None, dictionary)
+        Column(kind, array("d") if isinstance(data, list) and not data else data, present or None, dictionary)
         for kind, data, present, dictionary in parts
     ]
     with _Explained("emit", sink.name):
