@@ -71,6 +71,9 @@ for row in large
   if total > 1000 break end
 end
 print([total, median(x * 1), (x + 1)[7], sum(twice(x * 1)), x * 1 == x, t[3], json_stringify(head(x, 9) + 0)])
+let mask = x > 50
+print([try(!mask).error, !(t |> filter(qty > 50)).price, reduce(t.qty * 1, 0, fn(a, b) a + b end)])
+print(json_stringify(large))
 t.cost = x * t.qty
 x[0] = -1
 print([sum(t.cost), min(t.price), large.value[0]])
@@ -297,3 +300,20 @@ def test_progress_shows_on_a_terminal_and_only_there(octoflow, is_terminal):
     shown = subprocess.run(["cat"], stdin=ours, capture_output=True).stdout
     os.close(ours)
     assert shown.endswith(b"standard input: 2 rows\r\x1b[K") if is_terminal else shown == b""
+
+
+def test_the_example(octoflow):
+    folder = Path(__file__).parent.parent / "examples" / "streams"
+    status, output, _ = octoflow(folder / "sales.flow", "--allow-read", "--", folder / "sales.csv")
+    assert [line.split() for line in output.splitlines()] == [
+        ["day,shop,item,price,qty,takings"],
+        ["2024-02-28,007,tea,3.5,4,14"],
+        ['2024-02-28,012,"jam;', 'plum",1204,1,1204'],
+        ["2024-02-29,007,tea,3.5,12,42"],
+        ["2024-03-01,007,'=honey,6.2,2,12.4"],
+        ["shop", "takings", "last_day"],
+        ["----", "-------", "----------"],
+        ["007", "68.4", "2024-03-01"],
+        ["012", "1204.0", "2024-02-28"],
+    ]
+    assert octoflow(folder / "sales.flow", "--", "-", input=(folder / "sales.csv").read_text()) == (status, output, "")
