@@ -35,11 +35,14 @@ extern "l" { fn f ( a : f32 , b : ptr ) -> f32 ; fn g ( ) }
 match a ; case 1 , 2 ; f ( ) ; case B f ( ) ; else ; end
 @ device ( cpu ) ; kernel k ( a ) ; end
 stage s ( a ) return a end
+accumulator a ( b ) ; f ( ) = 1 ; g ( a , b ) = a + b ; end
+temporal stage a ; f ( b ) = b end
 let m = { "a" : [ 1 , 2. , ] , "b" : ( a or b ) }
 print ( "{a}" )
 var x : int = try ( a and ! f"{b:.2}{" )""".splitlines()
 WORDS = " ".join(STATEMENTS).split()
 SOFT_KEYWORDS = ["stream", "kernel", "stage", "var", "enum", "match", "case", "temporal", "print", "try", "and", "or"]
+SOFT_KEYWORDS += ["accumulator"]
 STRING_PIECES = [*"{{{}}}aa1 +(),:.é", "2.", "0x", '\\"', '\\"', "\\\\", "\\n", "//", ":.2", "{a}", '{\\"s\\"}']
 
 
