@@ -63,6 +63,11 @@ CASES = {
         "; b = Add.F64 a tiny; c = Divide.F64 b 4.0; d = Divide.F64 c 3.0; e = Add.F64 d 0.0; Return e",
         {"Multiply": 2, "Divide": 1, "Add": 3},
     ),
+    "keeps_f32s_narrow": (
+        "Host F32; x = Param.F32 #0; a = Convert.F64 x; b = Sqrt.F64 a; c = Convert.F32 b; d = Convert.F64 c"
+        "; e = Convert.F32 d; f = Multiply.F64 a a; g = Convert.F32 f; r = Add.F32 e g; Return r",
+        {"Sqrt F32": 1, "Convert F64": 1, "Convert F32": 1},
+    ),
     "reuses_values_and_drops_unused": (
         "Host I64; x = Param #0; a = Xor x 5; unused = Multiply a a; odd = Equal.Bool a 1"
         "; If odd; b = Xor x 5; c = Call b #opaque; End; Return a",
