@@ -269,3 +269,27 @@ def test_long_arrays_give_what_short_ones_do(octoflow, lavapipe, device):
     expected = ["[[int, int], [float, int], [float, float], [1, 3], true]", "[true, false]", "division by zero"]
     assert lines == [*expected, "true"] * 2
     assert device == "cpu" or statistics["dispatches"] >= 5
+
+
+def test_a_guest_with_a_function_may_import_but_cannot_move_the_programs_variables(octoflow):
+    (octoflow.folder / "own.flow").write_text("fn tripled(x) return 3 * x end")
+    (octoflow.folder / "shared.flow").write_text("var total = len([1, 2])\nprint(total)")
+    source = f"""use shared
+    {EACH}
+    fn run(head, value)
+      let text = head + " kernel k(a, f) return f(" + value + ") end"
+      return try(rt_dispatch(rt_pipeline(text), [1], fn(x) x + 1 end, 1))
+    end
+    print(run("use own", "tripled(a[0])").value)
+    print(run("use shared", "total").error)
+    fn doubled(f) return fn(x) f(f(x)) end end
+    var f = fn(x) x end
+    for turn in range(40) f = doubled(f) end
+    print(try(each([1], f)).error)
+    """
+    assert run_counted(octoflow, source)[0] == [
+        "2",
+        "[4]",
+        "a kernel that is given a function cannot name the program's variables: capture them",
+        "the functions given to a kernel have captured more than 1000 values",
+    ]
