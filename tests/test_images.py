@@ -75,7 +75,7 @@ def test_resize(name):
     found = pixels(*calls, setup='let a = tap("a.png")')
     for number, size in enumerate(sizes):
         assert_near(found[2 * number], resized(source, size, name), 1e-5)
-        assert_near(found[2 * number + 1], found[2 * number], 0)
+        assert_near(found[2 * number + 1], found[2 * number])
 
 
 def test_resize_keeps_proportions_and_hides_transparent_colours():
