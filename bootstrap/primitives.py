@@ -129,6 +129,8 @@ primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
 primitive("compute", ANY, result=ANY)(lambda value: value)
 primitive("is_pending", ANY, result=BOOL)(lambda _: False)
 primitive("fused_lane_folds", ARRAY, ARRAY, ANY, result=ARRAY)(lambda *_: [])
+primitive("fused_summary", ARRAY, ANY, result=BOOL)(lambda *_: False)
+primitive("pending_replay", ARRAY, ANY, result=ANY)(lambda *_: None)
 
 # Only compiled code looks inside tables and streams.
 primitive("register_parts", ANY, INT, FUNCTION)(lambda *_: None)
