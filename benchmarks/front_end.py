@@ -46,8 +46,7 @@ def front_end(settings: Settings) -> Iterator[Row]:
             work, target, met = f"{gpu['lines']:,} lines", f"{_SMALL_SECONDS * 1000:g} ms", seconds <= _SMALL_SECONDS
         else:
             work, target, met = f"{gpu['bytes'] / 2**20:.3g} MiB {sources[index][0]}", "", None
-        helped = ", parsed by the CPU" if gpu["bytes_downloaded"] > gpu["bytes"] / 2 else ""
-        ours, peer = f"{seconds * 1000:.2f} ms{helped}", f"one core {milliseconds(cpu['seconds'])}"
+        ours, peer = f"{seconds * 1000:.2f} ms", f"one core {milliseconds(cpu['seconds'])}"
         yield Row(f"Lex and parse {work} on {device}", ours, peer, f"{ratio:.1f}x", target, met)
 
 

@@ -17,6 +17,12 @@ def startup(settings: Settings) -> Iterator[Row]:
     ours, peer = map(median, zip(*pairs, strict=True))
     peer_text = f"import numpy {milliseconds(peer)}"
     yield Row("Hello, whole process", milliseconds(ours), peer_text, f"{peer / ours:.2f}x", "1x", ours <= peer)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"hello_{number}.flow") for number in range(len(pairs))]
+        for path in paths:
+            path.write_text(f'print("Hello from {path.as_posix()}")')
+        compiled = median(python("-m", "loader", path).seconds for path in paths)
+    yield Row("Hello never seen before, whole process", milliseconds(compiled), f"from the store {milliseconds(ours)}")
 
 
 def bootstrap(settings: Settings) -> Iterator[Row]:

@@ -6,6 +6,7 @@ import pytest
 
 from octoflow.compiler import STDLIB, CompileError, Compiler, Request, servers
 from octoflow.compiler.request import new_key
+from octoflow.compiler.toolchain import toolchain
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.flow"))
 
@@ -40,6 +41,28 @@ def test_the_library_is_read_once(compiler, monkeypatch):
     compiler.compile(Request("main.flow", "print(1)"))
     monkeypatch.setattr("octoflow.compiler.search.read_source", None)
     assert compiler.compile(Request("main.flow", 'use "stdlib/parallel" print(2)')).unit.locate(5000)[3]
+
+
+def test_a_new_server_takes_the_library_from_an_image(compiler, monkeypatch):
+    request = Request("main.flow", "print(sort([3, 1, 2]))")
+    expected = outcome(compiler, request)
+    servers.close_idle_servers()
+    monkeypatch.setattr("octoflow.compiler.search.read_source", None)
+    assert outcome(compiler, request) == expected
+
+
+def test_a_damaged_image_is_made_again(compiler, monkeypatch, tmp_path):
+    request = Request("main.flow", "print(sort([3, 1, 2]))")
+    expected = outcome(compiler, request)
+    monkeypatch.setenv("OCTOFLOW_CACHE", str(tmp_path))
+    for _ in range(2):  # the second start seals it
+        toolchain().start("cpu").close()
+    (image,) = tmp_path.rglob("*.image")
+    with image.open("r+b") as file:
+        file.write(bytes(1 << 20))
+    servers.close_idle_servers()
+    assert outcome(compiler, request) == expected
+    assert any(image.read_bytes()[: 1 << 20])
 
 
 def test_a_request_may_have_its_own_version_of_a_library_file(compiler):
