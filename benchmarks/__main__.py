@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import front_end, queries, stages, twins, waiting
+from benchmarks import front_end, queries, stages, tables, twins, waiting
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
@@ -26,6 +26,7 @@ BENCHMARKS = {
     "levels": store.memory_levels,
     "choice": store.compiler_choice,
     "queries": queries.queries,
+    "tables": tables.tables,
     "stages": stages.stages,
 }
 _WIDTHS = (40, 16, 22, 7, 18)

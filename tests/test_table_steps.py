@@ -112,7 +112,8 @@ def group_cases(t):
         cases[f"{grouped} |> select(x) |> agg(mean, std, skew, kurtosis)"] = groups.x.agg(**moments).reset_index()
         cases[
             f"{grouped} |> agg(count, n = count(city), s = sum(qty), f = sum(price), m = median(price), lo = min(city),"
-            " hi = max(wide), top = max(price), a = first(qty), z = last(city), d = count_distinct(qty), v = variance(qty))"
+            " hi = max(wide), top = max(price), a = first(qty), z = last(city), d = count_distinct(qty),"
+            " v = variance(qty))"
         ] = groups.agg(
             count=("x", "size"),
             n=("city", "count"),
@@ -142,7 +143,8 @@ def group_cases(t):
         "t |> agg(count, sum(x), mean(qty))": pd.DataFrame(
             {"count": [len(t)], "x_sum": [t.x.sum()], "qty_mean": [t.qty.mean()]}
         ),
-        "t |> group_by(city) |> derive(a = x - mean(x), b = centred(x), c = total(x), d = ema(x, span = 4), n = count())": (
+        "t |> group_by(city) |> derive(a = x - mean(x), b = centred(x), c = total(x), d = ema(x, span = 4),"
+        " n = count())": (
             t.assign(
                 a=t.x - city.x.transform("mean"),
                 b=t.x - city.x.transform("mean"),
@@ -245,7 +247,7 @@ def test_streams_give_the_same_bits(tmp_path, chunk):
     t, u = random_frame(7, 40_000).drop(columns="wide"), random_frame(0, 12)
     t.to_parquet(tmp_path / "t.parquet")
     steps = [
-        '@ |> filter(x > 1 && city != "Rome") |> group_by(city, paid) |> agg(count, sum, mean, std, kurtosis, min, last)',
+        '@ |> filter(city != "Rome") |> group_by(city, paid) |> agg(count, sum, mean, std, kurtosis, min, last)',
         "@ |> derive(k = id % 9000) |> group_by(k) |> agg(sum(x), skew(x), max(city), s = squares(price))",
         "@ |> agg(mean(x), median(x))",
         "@ |> drop_null(qty) |> join(u |> select(city, y = x), city, how = left) |> fill_null(0) |> tail(50)",

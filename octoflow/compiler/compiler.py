@@ -79,6 +79,14 @@ class Compiler:
         """Runs the compiler, whatever the cache holds. `reach` limits the files that the source may import."""
         return self._compile(self._completed(request), reach)
 
+    def start_ahead(self) -> None:
+        """Returns at once, and gets the compiler for the CPU ready meanwhile."""
+        from octoflow.compiler import ahead
+
+        request = Request("<ahead>", text="kernel ready(a: [int]) -> int return a[0] end", aim="kernel", emit="wasm")
+        if not self.stage0:
+            ahead.start(lambda: Compiler("cpu").compile(request))
+
     def on_cpu(self) -> Compiler:
         """The same compiler, for work that a device may be waiting for."""
         return self if self.compile_on == "cpu" else Compiler("cpu", self.stage0)
@@ -117,10 +125,11 @@ class Compiler:
         return Choice(text, request.emit).run(self.compile_on, lambda device: self._compile_on(device, request, reach))
 
     def _compile_on(self, device: str, request: Request, reach: Reach | None) -> Reply:
-        from octoflow.compiler import servers
+        from octoflow.compiler import ahead, servers
         from octoflow.compiler.exchange import Exchange
         from octoflow.compiler.toolchain import toolchain
 
+        ahead.wait()
         exchange = Exchange(request, reach=reach)
         with trace.span("compile", f"{request.path} to {request.emit}", device=device):
             if self.stage0:

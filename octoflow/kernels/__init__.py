@@ -44,6 +44,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.services["use_device"] = lambda number: launcher().use_device(number)
     machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
     machine.services["function_facts"] = lambda count, types: launcher().code.function_facts(count, types)
+    machine.services["start_compiler"] = lambda: compiler and compiler.start_ahead()
     machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
 
     def run_first_child(source: str, grants: list[object]) -> object:

@@ -27,7 +27,7 @@ _MODULES = {
     "numeric": "sort_numbers multiply_matrices",
     "paths": "join_path dirname basename file_ext canonicalize_path",
     "pictures": "read_picture write_picture",
-    "process": "env os_name argc args read_line execute random_seed call_extern gpu_info",
+    "process": "env os_name argc args read_line execute random_seed call_extern gpu_info start_compiler",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
     "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",

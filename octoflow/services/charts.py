@@ -82,7 +82,7 @@ def _name_places(axes: Any, series: list[Series], categories: list[str]) -> None
     axes.grid(False, axis="x")
 
 
-def _lines(axes: Any, series: list[Series]) -> list[object]:
+def _lines(axes: Any, series: list[Series]) -> list[Any]:
     return [axes.plot(*_outline(xs, ys), linewidth=1.2, marker="." if len(xs) <= 30 else "")[0] for _, xs, ys in series]
 
 
@@ -109,7 +109,7 @@ def _cells(values: Floats) -> NDArray[np.int64]:
     return cells
 
 
-def _points(axes: Any, series: list[Series]) -> list[object]:
+def _points(axes: Any, series: list[Series]) -> list[Any]:
     marks = []
     for _, xs, ys in series:
         finite = np.isfinite(xs) & np.isfinite(ys)
@@ -122,7 +122,7 @@ def _points(axes: Any, series: list[Series]) -> list[object]:
     return marks
 
 
-def _bars(axes: Any, series: list[Series]) -> list[object]:
+def _bars(axes: Any, series: list[Series]) -> list[Any]:
     if (count := sum(len(xs) for _, xs, _ in series)) > _MOST_BARS:
         raise ValueError(f"{count} bars are more than the limit of {_MOST_BARS}; aggregate them, or draw a histogram")
     if any(len(np.unique(xs)) < len(xs) for _, xs, _ in series):
@@ -131,7 +131,7 @@ def _bars(axes: Any, series: list[Series]) -> list[object]:
     return [axes.bar(xs - 0.4 + width * (at + 0.5), ys, width) for at, (_, xs, ys) in enumerate(series)]
 
 
-def _histograms(axes: Any, series: list[Series], bins: int) -> list[object]:
+def _histograms(axes: Any, series: list[Series], bins: int) -> list[Any]:
     if not 0 <= bins <= _MOST_BINS:
         raise ValueError(f"bins must be from 1 to {_MOST_BINS}, not {bins}")
     samples = [ys[np.isfinite(ys)] for _, _, ys in series]

@@ -56,3 +56,7 @@ def call_extern(bridge: Bridge, library: str, name: str) -> None:
 def gpu_info() -> dict[str, object]:
     """The answer where there is no device. A host that has one replaces this service."""
     return {"name": "cpu", "available": False}
+
+
+def start_compiler() -> None:
+    """A hint that the program will compile something. A host with a native compiler replaces this service."""

@@ -67,7 +67,7 @@ def measure(peer: str, folder: Path, repeats: int) -> None:
             if peer == "DuckDB":
                 database.execute("DROP TABLE IF EXISTS result")
             start = time.perf_counter()
-            result = database.execute(f"CREATE TABLE result AS {_QUERIES[number]}") if peer == "DuckDB" else work()
+            result: Any = database.execute(f"CREATE TABLE result AS {_QUERIES[number]}") if peer == "DuckDB" else work()
             times.append(time.perf_counter() - start)
         values = (database.execute("SELECT value FROM result").df() if peer == "DuckDB" else result).value.to_numpy()
         weights = np.arange(len(values)) % 7 if number == _SORT else 1
