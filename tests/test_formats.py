@@ -272,6 +272,7 @@ CELLS = [
     ["2024-01-02", "1999-12-31"],
     ["2024-01-02 03:04:05", "2024-01-02T03:04:05.25"],
     ["2024-01-02T03:04:05Z", "2024-01-02 03:04+02:00"],
+    ["13.01.2024 03:04", "02.01.2024 23:59:59", "2 Jan 2024 3:04"],
     ["true", "FALSE"],
     ["a", "é", '"b,\nc"', '" d "', '"e ""f"""', "'=1", 'g"h', 'i "j"'],
 ]
@@ -301,6 +302,8 @@ ODD_CELLS += [
     ' "y"',
     '"z" ',
     "1_0",
+    "02.01.2024 24:00",
+    "2024-01-02 03 04:05",
 ]
 JSON_CELLS = [[1, -20], [1.5, 3, 1e30], ["2024-01-02"], ["2024-01-02T03:04:05"], [True, False], ["a", "é\n", "1"]]
 ODD_JSON_CELLS = [None, "", "NA", 2**53 + 1, 2**70, 0.5, [1], "e\u0301", "2024-01-02", math.nan]
@@ -415,7 +418,7 @@ def test_parquet_types():
         "when": pa.array([1001, None], pa.timestamp("ns", "Europe/Paris")),
     }
     pyarrow.parquet.write_table(pa.table(columns), "a.parquet")
-    with pytest.raises(FlowFault, match='column "when": .* cuts it to microseconds'):
+    with pytest.raises(FlowFault, match=r'column "when": .* cuts it to microseconds'):
         tap("a.parquet")
     found = tap("a.parquet", types={"when": "time"})
     assert_same([own[0] for own in found.values()], [1, 0.1, "x", "[1,2]", EPOCH + timedelta(microseconds=1)])

@@ -1,4 +1,4 @@
-"""tap, emit and streams in programs. A stream must give what the whole array or table gives, and that what pandas does."""
+"""tap, emit and streams in programs. A stream must agree with the whole array or table, and that with pandas."""
 
 import os
 import pty

@@ -33,6 +33,16 @@ def count_lines(block: bytes) -> int:
     return int(count)
 
 
+def has_paired_quotes(data: bytes, end: int, separator: str) -> bool:
+    """Whether each quote before `end` opens a cell, closes one, or is doubled inside one."""
+    codes = np.frombuffer(data, np.uint8, end)
+    quotes = np.flatnonzero(codes == ord('"'))
+    may_adjoin = np.zeros(256, bool)
+    may_adjoin[list(f'{separator}\r\n"'.encode())] = True
+    before, after = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
+    return bool(len(before) == len(after) and may_adjoin.take(before).all() and may_adjoin.take(after).all())
+
+
 def read_delimited(
     block: bytes, separator: str, width: int, wanted: list[int], empty: list[int], has_quotes: bool
 ) -> list[pa.Array]:
@@ -91,10 +101,27 @@ def column(cells: pa.Array, converter: Converter, may_trim: bool) -> Column:
         data, odd = _cast(plain, kind)
     except pa.ArrowInvalid:
         plain = pc.ascii_trim(plain, " ")
+        if kind == "time" and (spelled := _days_and_clocks(plain, converter)):
+            return spelled
         is_plain = pc.match_substring_regex(plain, f"^{_PLAIN[kind]}$")
         data, odd = _cast(pc.if_else(is_plain, plain, _filler(kind)), kind)
         odd |= ~arrow.flags(is_plain)
     return _patched(kind, data.copy(), np.flatnonzero(odd), cells, converter) if odd.any() else Column(kind, data)
+
+
+def _days_and_clocks(cells: pa.Array, converter: Converter) -> Column | None:
+    """Where every cell ends in a plain time of day, only the few distinct days are left to Python."""
+    parts = pc.extract_regex(cells, r"^(?P<day>[^:]*\d) (?P<clock>(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?)$")
+    if parts.null_count:
+        return None
+    days = parts.field("day").dictionary_encode()
+    midnights = [converter.value(f"{day} 00:00") for day in days.dictionary.to_pylist()]
+    if None in midnights:
+        return None
+    clocks = pc.binary_join_element_wise(_filler("time"), parts.field("clock"), arrow.string(" "))
+    return Column(
+        "time", np.array(midnights, np.int64)[arrow.numbers(days.indices, np.int32)] + _cast(clocks, "time")[0]
+    )
 
 
 def _filler(kind: str) -> pa.Scalar:

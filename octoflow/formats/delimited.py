@@ -73,10 +73,18 @@ class Delimited(TextSource):
 
     def rows_end(self, data: bytes) -> int:
         end = lines_end(data)
-        if b'"' not in data or self._regular.fullmatch(data, 0, end):
+        if b'"' not in data or self._is_regular(data, end):
             return end
         found = self._rows.match(data)
         return found.end() if found else 0
+
+    def _is_regular(self, data: bytes, end: int) -> bool:
+        if self.suits_arrow(end):
+            from octoflow.formats.arrow_cells import has_paired_quotes
+
+            if has_paired_quotes(data, end, self.separator):
+                return True
+        return self._regular.fullmatch(data, 0, end) is not None
 
     def _read(self, block: bytes) -> tuple[list[list[str]], list[int]]:
         """The rows that are not blank, and their lines."""
@@ -127,7 +135,7 @@ class Delimited(TextSource):
         from octoflow.formats import arrow_cells
 
         has_quotes = b'"' in block
-        if (has_quotes and not self._regular.fullmatch(block)) or self.separator == " ":
+        if (has_quotes and not self._is_regular(block, len(block))) or self.separator == " ":
             raise ValueError
         first_row = self._read(block[: self.rows_end(block[:4096])])[0][:1]
         width = max([len(self._names), *map(len, first_row)])

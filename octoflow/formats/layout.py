@@ -17,6 +17,7 @@ _SEPARATORS = "\t;,|"  # in the order that settles a tie
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?(?:\r\n?|\n)')
 _SPOILT_NUMBER = re.compile(r"^#[A-Z0/]+[!?]$|(?<![A-Za-z0-9])[0-9]+[.,][0-9]")
 _ROWS = 60
+_WIDE = 200
 _MOST_TITLE_ROWS = 30
 _FRACTIONS = form.FRACTION | form.POINT | form.COMMA | form.POINT_OR_GROUP
 
@@ -61,7 +62,7 @@ class Layout:
             stop = self.data_line + reader.line_num
             if "".join(cells).strip():
                 rows.append(_Row(cells, line, stop, follows_blank=bool(rows) and rows[-1].stop < line))
-            if len(rows) == _ROWS:
+            if len(rows) >= (_ROWS if len(cells) < _WIDE else _ROWS // 5):
                 break
             line = stop
         return rows

@@ -16,8 +16,8 @@ from octoflow.formats.progress import Progress
 from octoflow.formats.sinks import Encoder
 from octoflow.formats.workers import ahead
 
-_BATCH_CELLS = 1 << 19
-_GROUP_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 18
+_GROUP_CELLS = 1 << 20
 _READ_BYTES = 1 << 18
 
 

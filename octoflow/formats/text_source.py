@@ -23,6 +23,7 @@ from octoflow.formats.readings import Evidence, Judge, Reading, quoted
 from octoflow.formats.workers import ahead
 
 SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 50_000  # so a wide file has fewer
 LONGEST_ROW = 64 << 20
 ARROW_FILE_BYTES = 1 << 20  # Python reads less than this in the time that importing pyarrow takes
 ARROW_BLOCK_BYTES = 16 << 10
@@ -95,11 +96,11 @@ class TextSource(Source):
 
     def _sample(self, patience: float) -> tuple[bytes, bool]:
         data, deadline = bytearray(), None
-        lines = 0
+        lines = -(self.options.skip or 0)
         for piece in text_pieces(self.input, self.options):
             data += piece
             lines += count_lines(piece)
-            if lines > 2 * SAMPLE_ROWS or (len(data) > _SAMPLE_BYTES and lines > 2) or len(data) > LONGEST_ROW:
+            if lines > 2 * SAMPLE_ROWS or (len(data) > _SAMPLE_BYTES and lines > 20) or len(data) > LONGEST_ROW:
                 return bytes(data), False
             if self.size is None and deadline is None and self._has_data(data):
                 deadline = time.monotonic() + patience
@@ -146,9 +147,10 @@ class TextSource(Source):
             names = self.lay_out(sample, is_all)
         except BadLine as bad:
             raise self._fault(bad, 1) from None
-        rest = b"".join(sample.splitlines(keepends=True)[self.first_line - 1 :][: 2 * SAMPLE_ROWS])
+        rows = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(len(names), 1), 10))
+        rest = b"".join(sample.splitlines(keepends=True)[self.first_line - 1 :][: 2 * rows])
         rest = rest[: self._footer_start(rest)]
-        is_all = is_all and count_lines(rest) < 2 * SAMPLE_ROWS - 1
+        is_all = is_all and count_lines(rest) < 2 * rows - 1
         try:
             if is_all and count_lines(rest) > 1:
                 self.check_last(rest)
@@ -156,7 +158,7 @@ class TextSource(Source):
         except BadLine as bad:
             raise self._fault(bad, self.first_line) from None
         for name in names or cells.columns:
-            forms = self._note(name, cells.columns.get(name, ())[:SAMPLE_ROWS], cells.lines, self.first_line)
+            forms = self._note(name, cells.columns.get(name, ())[:rows], cells.lines, self.first_line)
             self._evidence[name].expect(forms, is_alone=len(cells.columns) == 1 and self.purpose == "tap")
         self._decide()
         if self.size is None and self._doubt():
@@ -265,7 +267,7 @@ class TextSource(Source):
         """On any thread. Gives no columns if the block has to be studied."""
         converters = self._converters
         try:
-            if len(block) >= ARROW_BLOCK_BYTES and converters and self._is_worth_arrow() and has_pyarrow():
+            if converters and self.suits_arrow(len(block)):
                 from octoflow.formats import arrow_cells
 
                 try:
@@ -276,8 +278,9 @@ class TextSource(Source):
         except (Unfamiliar, BadLine):
             return block, count_lines(block), None
 
-    def _is_worth_arrow(self) -> bool:
-        return "pyarrow" in sys.modules or (self.size or self.input.position) > ARROW_FILE_BYTES
+    def suits_arrow(self, block_bytes: int) -> bool:
+        pays = "pyarrow" in sys.modules or (self.size or self.input.position) > ARROW_FILE_BYTES
+        return block_bytes >= ARROW_BLOCK_BYTES and pays and has_pyarrow()
 
     def _by_python(self, cells: Cells, converters: dict[str, Converter]) -> list[Column]:
         if not cells.columns.keys() <= converters.keys():
