@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 from stdlib_harness import loaded
 
+from benchmarks.measure import Settings
+from benchmarks.streaming import streaming
 from bootstrap.errors import FlowFault
 from octoflow.formats import inputs, npy
 from octoflow.permissions import Permissions
@@ -317,3 +319,7 @@ def test_the_example(octoflow):
         ["012", "1204.0", "2024-02-28"],
     ]
     assert octoflow(folder / "sales.flow", "--", "-", input=(folder / "sales.csv").read_text()) == (status, output, "")
+
+
+def test_the_benchmark_agrees_with_pandas(compiler):
+    assert ["pandas" in row.peer for row in streaming(Settings(1, 0.002))] == [True, True]
