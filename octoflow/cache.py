@@ -40,6 +40,7 @@ _CHECKSUM_SIZE = 12
 _LONG_INPUT = 1 << 20  # which OpenSSL hashes sooner, loading included
 _REFRESH_SECONDS = 60
 _SEAL_SECONDS = 6 * 3600
+_SMALLEST_SEALED = 512 << 10
 _ABANDONED_SECONDS = 3600  # a draft this old was left by a process that was killed
 # The toolchain takes a minute to make again, so a day's flood of kernels must not push it out.
 _TOOLCHAIN = (".compiler", ".runtime", ".image", ".image.seal")
@@ -215,7 +216,8 @@ def open_large(name: str) -> tuple[BinaryIO, int] | None:
     try:
         file = open(_path(cache_root(), _ENTRIES, name), "rb", buffering=0, opener=_open_private)  # noqa: SIM115
         status = os.fstat(file.fileno())
-        if read(f"{name}.seal") == state_of(status) and time.time() - status.st_mtime < _SEAL_SECONDS:
+        may_be_sealed = status.st_size >= _SMALLEST_SEALED and time.time() - status.st_mtime < _SEAL_SECONDS
+        if may_be_sealed and read(f"{name}.seal") == state_of(status):
             return file, status.st_size - _CHECKSUM_SIZE
         file.close()
     except OSError:
@@ -223,8 +225,9 @@ def open_large(name: str) -> tuple[BinaryIO, int] | None:
     if not (found := _open_intact(name)):
         return None
     try:
-        os.fsync(found[0].fileno())  # or a crash could lose the data and keep the state
-        write(f"{name}.seal", state_of(os.fstat(found[0].fileno())))
+        if len(found[1]) >= _SMALLEST_SEALED:
+            os.fsync(found[0].fileno())  # or a crash could lose the data and keep the state
+            write(f"{name}.seal", state_of(os.fstat(found[0].fileno())))
     except OSError:
         pass
     return found[0], len(found[1])
@@ -417,7 +420,7 @@ def native_name(key: str) -> str:
 def _load_native(name: str) -> Module | None:
     from octoflow import engine
 
-    if not (found := _open_intact(name)):
+    if not (found := open_large(name)):
         return None
     with found[0] as file:
         checked = f"/dev/fd/{file.fileno()}"  # the very file that was checked, whatever has its name by now

@@ -121,7 +121,8 @@ class Unit:
     @classmethod
     def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
         wasm, layout, entries, stored, pinned = marshal.loads(data)
-        files = [(path if path in pinned else os.path.join(HOME, path), library, at) for path, library, at in stored]
+        home = os.path.join(HOME, "")  # every file outside it is pinned
+        files = [(path if path in pinned else home + path, library, at) for path, library, at in stored]
         unit = cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
         unit._digest = layout.get("digest")
         return unit
