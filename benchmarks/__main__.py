@@ -11,6 +11,7 @@ from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.scaling.report import whole_compilations
 from benchmarks.store import report as store
+from benchmarks.streaming import streaming
 
 BENCHMARKS = {
     "numeric": twins.numeric,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "queries": queries.queries,
     "tables": tables.tables,
     "stages": stages.stages,
+    "streaming": streaming,
 }
 _WIDTHS = (40, 16, 22, 7, 18)
 

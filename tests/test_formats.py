@@ -201,6 +201,7 @@ def test_bad_files_and_options_are_named(path, text, options, message):
         ("1\n2.5\n", [1.0, 2.5]),
         ("price\n1\nNA\n\n3\n", [1.0, None, 3.0]),
         ("Report\n\nPreis\n1,5\n2\n", [1.5, 2.0]),
+        ("# Exported: today\n# Source: us\nprice\n1\n2\n3\n4\n", [1.0, 2.0, 3.0, 4.0]),
         ("", []),
         ("id\n007\n12\n", {"id": ["007", "12"]}),
         ("id\n9007199254740993\n", {"id": [2**53 + 1]}),

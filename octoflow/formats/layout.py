@@ -117,8 +117,12 @@ class Layout:
         width = Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
         width = min(width, max(row.filled for row in rows))
         if width == 1 and self._families:
-            words = itertools.takewhile(lambda row: row.form(0) & form.TEXT, rows[:_MOST_TITLE_ROWS])
-            return max((index for index, row in enumerate(words) if row.follows_blank), default=0)
+            words = list(itertools.takewhile(lambda row: row.form(0) & form.TEXT, rows[:_MOST_TITLE_ROWS]))
+            after_title = [
+                row.follows_blank or above.cells[0].startswith(("# ", "```"))
+                for above, row in itertools.pairwise(words)
+            ]
+            return max((index for index, is_after in enumerate(after_title, 1) if is_after), default=0)
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
             if any(self._fits(row, column) for column in self._families) and row.filled >= width:
                 break
