@@ -127,6 +127,7 @@ primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
 
 # Nothing is ever pending here.
 primitive("compute", ANY, result=ANY)(lambda value: value)
+primitive("compute_together", ARRAY)(lambda _: None)
 primitive("is_pending", ANY, result=BOOL)(lambda _: False)
 primitive("fused_lane_folds", ARRAY, ARRAY, ANY, result=ARRAY)(lambda *_: [])
 primitive("fused_summary", ARRAY, ANY, result=BOOL)(lambda *_: False)
