@@ -5,12 +5,10 @@ should go to Python instead.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from octoflow.formats import arrow
 from octoflow.formats.arrow import Array
@@ -33,53 +31,7 @@ def count_lines(block: bytes) -> int:
     return int(count)
 
 
-def has_paired_quotes(data: bytes, end: int, separator: str) -> bool:
-    """Whether each quote before `end` opens a cell, closes one, or is doubled inside one."""
-    codes = np.frombuffer(data, np.uint8, end)
-    quotes = np.flatnonzero(codes == ord('"'))
-    may_adjoin = np.zeros(256, bool)
-    may_adjoin[list(f'{separator}\r\n"'.encode())] = True
-    before, after = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
-    return bool(len(before) == len(after) and may_adjoin.take(before).all() and may_adjoin.take(after).all())
-
-
-def read_delimited(
-    block: bytes, separator: str, width: int, wanted: list[int], empty: list[int], has_quotes: bool
-) -> list[pa.Array]:
-    """The wanted columns as strings, if those that should be `empty` are."""
-    if not block.isascii():
-        block.decode()
-    if block.startswith(b"\xef\xbb\xbf"):
-        raise ValueError
-    names = [str(index) for index in range(width)]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(block),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, quote_char='"' if has_quotes else False, newlines_in_values=has_quotes
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
-            include_columns=[names[index] for index in wanted + empty],
-        ),
-    )
-    columns = [arrow.joined(cells) for cells in table.columns]
-    if any(np.diff(arrow.offsets(cells)).any() for cells in columns[len(wanted) :]) or _may_have_blank_row(columns):
-        raise ValueError
-    return columns[: len(wanted)]
-
-
-def _may_have_blank_row(columns: list[pa.Array]) -> bool:
-    blank: Any = True
-    for cells in columns:
-        blank = blank & (_lengths_and_starts(cells, count=1)[1][0] == ord(" "))
-        if not blank.any():
-            return False
-    return True
-
-
-def _lengths_and_starts(cells: pa.Array, count: int) -> tuple[Array, list[Array]]:
+def lengths_and_starts(cells: pa.Array, count: int) -> tuple[Array, list[Array]]:
     """Each cell's length, and its first bytes. Past a cell's end they mean nothing, but an empty one has a space."""
     offsets = arrow.offsets(cells)
     lengths = offsets[1:] - offsets[:-1]
@@ -148,7 +100,7 @@ def _cast(cells: pa.Array, kind: str) -> tuple[Array, Array]:
         data = arrow.numbers(cells.cast(pa.timestamp("us", "UTC" if has_zone else None)), np.int64)
         return data, data < _FIRST_MOMENT
     data = arrow.numbers(cells.cast(pa.float64() if kind == "float" else pa.int64()), _dtype(kind))
-    lengths, (first, second) = _lengths_and_starts(cells, count=2)
+    lengths, (first, second) = lengths_and_starts(cells, count=2)
     odd = (first == ord("+")) | ((first == ord("0")) & (lengths > 1) & (second != ord(".")))
     return data, odd | ~(np.abs(data) < EXACT_IN_FLOAT) if kind == "float" else odd
 
@@ -187,3 +139,16 @@ def plain_column(cells: pa.Array, kind: str) -> Column:
     if odd.any():
         raise ValueError
     return Column(kind, data, arrow.validity(cells))
+
+
+def typed_column(values: pa.Array, kind: str) -> Column:
+    """Of cells that pyarrow has converted, none of which has a plus or a leading zero."""
+    present = arrow.validity(values)
+    data = arrow.numbers(values, np.int32 if kind == "date" else _dtype(kind))
+    data = data if present is None else np.where(present, data, 0)
+    data = data * np.int64(MICROSECONDS_A_DAY) if kind == "date" else data
+    if kind == "float" and not -EXACT_IN_FLOAT < data.min() <= data.max() < EXACT_IN_FLOAT:
+        raise ValueError
+    if kind in ("date", "time") and data.min() < _FIRST_MOMENT:
+        raise ValueError
+    return Column(kind, np.where(present, data, np.nan) if kind == "float" and present is not None else data, present)

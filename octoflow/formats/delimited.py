@@ -17,6 +17,10 @@ from octoflow.formats.readings import quoted
 from octoflow.formats.text_out import unguarded
 from octoflow.formats.text_source import BadLine, Cells, TextSource, count_lines, decoded, lines_end
 
+TYPE_CHECKING = False  # importing typing costs start-up time
+if TYPE_CHECKING:
+    from octoflow.formats.arrow_csv import BlockReader
+
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|summe:?|gesamt(?:summe)?:?", re.IGNORECASE)
 
@@ -38,6 +42,7 @@ class Delimited(TextSource):
     def __init__(self, source: Input, options: Options, usual_separator: str = ",", purpose: str = "tap") -> None:
         self.spelling = (_NumberSpelling if purpose == "numbers" else _CsvSpelling)(options.missing)
         self._usual_separator = usual_separator
+        self._arrow: BlockReader | None = None
         super().__init__(source, options, purpose)
 
     def lay_out(self, sample: bytes, is_all: bool) -> list[str]:
@@ -80,7 +85,7 @@ class Delimited(TextSource):
 
     def _is_regular(self, data: bytes, end: int) -> bool:
         if self.suits_arrow(end):
-            from octoflow.formats.arrow_cells import has_paired_quotes
+            from octoflow.formats.arrow_csv import has_paired_quotes
 
             if has_paired_quotes(data, end, self.separator):
                 return True
@@ -132,19 +137,14 @@ class Delimited(TextSource):
                 raise BadLine(line, f"{problem}; name it, or give names=[...], or skip= if that line is a title")
 
     def by_arrow(self, block: bytes, converters: dict[str, Converter]) -> list[Column]:
-        from octoflow.formats import arrow_cells
+        from octoflow.formats.arrow_csv import BlockReader
 
-        has_quotes = b'"' in block
-        if (has_quotes and not self._is_regular(block, len(block))) or self.separator == " ":
+        if (b'"' in block and not self._is_regular(block, len(block))) or self.separator == " ":
             raise ValueError
+        self._arrow = self._arrow or BlockReader(self.separator, list(self._places.values()), self._nameless)
         first_row = self._read(block[: self.rows_end(block[:4096])])[0][:1]
         width = max([len(self._names), *map(len, first_row)])
-        wanted, empty = list(self._places.values()), [*self._nameless, *range(len(self._names), width)]
-        strings = arrow_cells.read_delimited(block, self.separator, width, wanted, empty, has_quotes)
-        return [
-            arrow_cells.column(cells, converter, may_trim=not has_quotes)
-            for cells, converter in zip(strings, converters.values(), strict=True)
-        ]
+        return self._arrow.read(block, width, len(self._names), list(converters.values()))
 
     def check_last(self, block: bytes) -> None:
         if self.options.footer is not None or len(self._names) < 2:

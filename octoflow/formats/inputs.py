@@ -16,6 +16,7 @@ from octoflow.services import Bridge
 
 BLOCK_BYTES = 1 << 21
 KEPT_BYTES = 32 << 20  # of a pipe, so that it can be read again
+_PROBE_BYTES = 4096
 _GATHER_SECONDS = 0.005  # how long the start of a block waits for the rest
 _POLL_SECONDS = 0.05
 _MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
@@ -57,11 +58,17 @@ class Input:
 
     def pieces(self) -> Pieces:
         offset = 0
-        while (data := self.read(offset, BLOCK_BYTES)) is not None:
+        while (data := self.read(offset, self._block_bytes(offset))) is not None:
             offset = self.position = offset + len(data)
             yield data
             if data and self.size is None and len(data) < BLOCK_BYTES:
                 yield b""
+
+    def _block_bytes(self, offset: int) -> int:
+        """A piece that ends with a line need not be copied to cut off the rest."""
+        if self.size is None or BLOCK_BYTES < _PROBE_BYTES:
+            return BLOCK_BYTES
+        return BLOCK_BYTES + self._read_at(offset + BLOCK_BYTES, _PROBE_BYTES).find(b"\n") + 1
 
     def close(self) -> None:
         self.file.close()
