@@ -110,7 +110,7 @@ def assert_same_bits(found, expected):
 
 
 SAMPLES = [prices(1, 1, 1)[:, 0], prices(2, 3, 2), prices(700, 1, 3)[:, 0], prices(300, 5, 4), prices(20, 70, 5)]
-LARGE = [prices(40_000, 1, 6)[:, 0], prices(450, 90, 7)]
+LARGE = [prices(40_000, 1, 6)[:, 0], prices(450, 90, 7), prices(40, 600, 8)]
 
 
 def test_every_step_agrees_with_pandas():
