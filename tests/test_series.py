@@ -133,7 +133,7 @@ def test_any_chunks_give_the_same_bits(system_lavapipe, tmp_path, device, chunks
         np.save(path, values)
     setup = f"""fn results(x)
       assert(is_stream(x))
-      return [{", ".join(f"float(slice(x |> {step}, 0, 9999))" for step in STEPS)}]
+      return [{", ".join(f"whole(x |> {step})" for step in STEPS)}]
     end"""
     cases = [[path, chunk] for chunk in chunks for path in paths]
     found = run("map_each(cases, fn(c) results(tap(c[0], chunk=c[1])) end)", setup, device, cases=cases)
