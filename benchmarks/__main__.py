@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import front_end, queries, stages, tables, twins, waiting
+from benchmarks import front_end, queries, stages, steps, tables, twins, waiting
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
@@ -30,6 +30,8 @@ BENCHMARKS = {
     "tables": tables.tables,
     "stages": stages.stages,
     "streaming": streaming,
+    "series": steps.series,
+    "images": steps.images,
 }
 _WIDTHS = (40, 16, 22, 7, 18)
 

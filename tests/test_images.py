@@ -143,6 +143,7 @@ def test_arithmetic_stages_and_channels():
     for ours, planes in zip(found, expected.values(), strict=True):
         assert_near(ours, np.dstack(planes))
     assert_near(found[2][..., :1], fractions(image.convert("L")), LEVEL)
+    assert run("[mean(a), max(a)]", 'let a = tap("a.png")') == pytest.approx([color.mean(), color.max()], rel=1e-6)
     facts = run("[str(a), a.width, a.height, a.channels, a == a * 1, a == a * 2]", 'let a = tap("a.png")')
     assert facts == ["image(24 x 16, color and alpha)", 24, 16, 4, True, False]
 

@@ -3,6 +3,7 @@
 import math
 import statistics
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -247,3 +248,19 @@ def test_a_table_carries_its_other_columns_along():
     np.testing.assert_equal(totals, [who, [1, 9, 12, np.nan], [4, 6, 9, 15]])
     np.testing.assert_equal(grouped, [who, [1, 8, 2, 8], [4, 2, 3.5, 4]])
     np.testing.assert_equal(ranks, [who, [1, 2, 1.5, np.nan], [2, 1, 1.5, 1]])
+
+
+def test_the_example(octoflow):
+    day = np.arange(250)
+    frame = pd.DataFrame(
+        {
+            "rising": 100 + day * 0.1 + 6 * np.sin(day / 9),
+            "falling": 80 - day * 0.1 + 4 * np.sin(day / 14),
+            "choppy": 50 + 2 * np.sin(day / 3) + np.sin(day / 17),
+        }
+    )
+    units = crossover(frame, 12, 26).replace(0, np.nan).ffill().fillna(0) * 200 / (2 * frame.rolling(20).std())
+    equity = 10000 + (units.shift() * frame.diff()).cumsum()
+    lines = octoflow(Path(__file__).parent.parent / "examples/series/signals.flow")[1].split("\n")
+    assert [float(cell) for cell in lines[3].split()] == equity.iloc[-1].round().tolist()
+    assert [float(cell) for cell in lines[7].split()] == (100 * (equity / equity.cummax() - 1).min()).round().tolist()

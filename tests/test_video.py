@@ -2,6 +2,7 @@
 
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -60,6 +61,33 @@ def test_made_frames_animations_and_temporal_steps():
     assert times == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
     assert_frames("b.mp4", times, [np.full((20, 30, 3), level / 4 * 255) for level in (0, 0.5, 1.25, 2.125, 3.0625)])
     assert_frames("c.avi", [0, 1 / 30], [np.full((2, 2, 3), level) for level in (0, 255)])
+
+
+def test_an_excerpt_takes_its_own_sound():
+    write_video("in.mov", times=range(25), sound="pcm_s16le")
+    run('emit(tap("in.mov") |> excerpt(0.4, 0.8) |> map_frames(fn(f) f * f.time end), "out.mov")')
+    source = frames_of("in.mov")
+    assert_frames("out.mov", [n / 25 for n in range(10)], [picture * time for time, picture in source[10:20]])
+    with av.open("out.mov") as video:
+        start = round(next(video.decode(audio=0)).time * 48000)
+    sound = sound_of("out.mov")
+    assert (start, len(sound)) == pytest.approx((0, 19200), abs=2048)  # it is cut between packets
+    np.testing.assert_array_equal(sound, sound_of("in.mov")[19200 + start :][: len(sound)])
+
+
+def test_looking_at_a_video_keeps_it_a_stream():
+    write_video("in.mp4")
+    facts = run("[str(v), v.width, v[5].time, len(v), try(v[12]).error, is_stream(v * 2)]", 'let v = tap("in.mp4")')
+    beyond = "frame 12 is out of bounds for a video of 12 frames"
+    assert facts == ["video of image(64 x 48, color)", 64, 0.2, 12, beyond, True]
+
+
+def test_the_example(octoflow):
+    example = Path(__file__).parent.parent / "examples/images/poster.flow"
+    output = "image(480 x 270, color)\n24 frames, each an image(440 x 360, color)\n"
+    assert octoflow(example, "--allow-read", "--allow-write")[:2] == (0, output)
+    sunset = np.asarray(Image.open("sunset.png"))
+    assert abs(frames_of("sunset.mp4")[0][1] - sunset[:, :440]).mean() < 2
 
 
 def test_a_bad_video_leaves_the_old_output(folder):  # noqa: F811
