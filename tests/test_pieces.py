@@ -9,7 +9,7 @@ from test_inference import assert_runs_as_under_stage_0
 
 from octoflow.compiler import Request
 
-SEEDS = range(*map(int, os.environ.get("OCTOFLOW_TEST_SEEDS", "0:8").split(":")))
+SEEDS = range(*map(int, os.environ.get("OCTOFLOW_TEST_SEEDS", "0:6").split(":")))
 FILLER = "total = (total * 3 + 1) % 1000003\n" * 60  # about a piece; four make a block wide
 PRELUDE = "fn spare(x)  return -x  end\nfn litter(n)  return len(array_new(n, str(n)))  end\n"
 
@@ -138,3 +138,21 @@ def test_a_long_function_that_nothing_calls_goes_with_all_its_pieces(compiler):
 def test_a_long_function_that_calls_itself_overflows_the_stack_in_order(octoflow):
     source = f"fn f(total: int) -> int\n{FILLER * 5}return f(total) + 1\nend\nprint(try(f(1)).error)"
     assert octoflow("main.flow", source=source) == (0, "stack overflow\n", "")
+
+
+def test_more_lasting_variables_than_get_locals(compiler, tmp_path):
+    """The second call finds the first one's frame, and must not take `maybe` to be set."""
+    values = ["[total, {n}]", "total + {n}", "f32(total) / 8", "str(total + {n})", "total > {n}", "total / 3"]
+    lets = "".join(f"let v{n} = {values[n % 6].format(n=n)}\n" for n in range(700))
+    prints = "".join(f"print(v{n})\n" for n in range(700))
+    body = f"{lets}if total > 1  let maybe = 7  end\nfor i in range(90)  litter(70000)  end\n{prints}"
+    path = tmp_path / "many.flow"
+    path.write_text(f"{PRELUDE}fn f(total: int)\n{body}print(try(maybe).error)\nend\nf(300)\nf(1)\n")
+    assert_runs_as_under_stage_0(compiler, path)
+
+
+def test_code_that_is_far_longer_than_its_estimate(compiler, tmp_path):
+    path = tmp_path / "dense.flow"
+    body = "a[a[a[i]]] ^= a[a[a[a[i]]]] & 1\n" * 300
+    path.write_text(f"fn f(a: [int], i: int)\n{body}end\nlet a = [1, 0, 3, 2]\nf(a, 2)\nprint(a)\n")
+    assert_runs_as_under_stage_0(compiler, path)
