@@ -76,6 +76,7 @@ def row_cases(t):
         "concat(t |> select(id, city), t |> select(qty, id = x))": pd.concat(
             [t[["id", "city"]], t[["qty"]].assign(id=t.x)]
         ),
+        "where((t |> select(x)) > 2, t |> select(x), 0)": t[["x"]].where(t.x > 2, 0),
         "(t |> select(qty, x)) * 2 + (t |> select(x, qty))": t[["qty", "x"]] * 3,
     }
 
