@@ -125,7 +125,8 @@ primitive("call_with", FUNCTION, ARRAY, result=ANY)(lambda f, values: entry(f, l
 primitive("take", ARRAY, ARRAY, result=ARRAY)(elementwise.take)
 primitive("keep", ARRAY, ARRAY, result=ARRAY)(elementwise.keep)
 
-# Nothing is ever pending here.
+# Nothing is ever pending here, nor a stream.
+primitive("whole", ANY, result=ANY)(lambda value: value)
 primitive("compute", ANY, result=ANY)(lambda value: value)
 primitive("compute_together", ARRAY)(lambda _: None)
 primitive("is_pending", ANY, result=BOOL)(lambda _: False)

@@ -1,6 +1,7 @@
 """A program's output and exit status: under stage 0, natively, and with its kernels on Vulkan.
 
-Each run is a process of its own in an empty folder. A line `// options: ...` in the program adds to its command line.
+Each run is a process of its own in an empty folder. A line `// options: ...` in the program adds to its command line,
+and `// native only` leaves out stage 0, which has no tables or streams.
 """
 
 import json
@@ -45,7 +46,9 @@ def run(path: Path, way: str) -> Outcome:
 
 
 def compare_runs(path: Path) -> list[Mismatch]:
-    name, outcomes = os.path.relpath(path), {way: run(path, way) for way in WAYS}
+    is_native_only = "// native only" in path.read_text(errors="replace").splitlines()
+    ways = [way for way in WAYS if way != "stage 0" or not is_native_only]
+    name, outcomes = os.path.relpath(path), {way: run(path, way) for way in ways}
     if all(outcome.status == 2 and outcome.errors for outcome in outcomes.values()):
         return []  # refused; the wording is the compiler's own
     return [

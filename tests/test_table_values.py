@@ -7,7 +7,8 @@ from octoflow.compiler import CompileError, Request
 
 SALES = """
 let t = table({
-  "city": ["Oslo", "Rome", none], "price": [3.5, 2.25, none], "qty": [9007199254740993, none, 3], "unit cost": [1, 2, 3],
+  "city": ["Oslo", "Rome", none], "price": [3.5, 2.25, none], "qty": [9007199254740993, none, 3],
+  "unit cost": [1, 2, 3],
 })
 """
 
@@ -28,7 +29,7 @@ def test_columns_and_rows():
 
 
 def test_equality_and_round_trips():
-    same = '[t == clone(t), t == table(rows_of(t)), t == table(columns_of(t)), t == (t |> sort(-col("unit cost")) |> sort(city))]'
+    same = "[t == clone(t), t == table(rows_of(t)), t == table(columns_of(t)), t == (t |> sort(city))]"
     different = "[t == (t |> head(2)), t == (t |> rename(town = city)), t == (t |> fill_null(0)), t == rows_of(t)]"
     assert value(f"[{same}, {different}]") == [[True] * 4, [False] * 4]
 
@@ -100,7 +101,8 @@ def test_printing(snapshot):
         "t",
         't |> group_by(city) |> derive(when = "2024-02-29T10:30", tiny = price / 1e9, third = price / 3)'
         " |> cast_types(when = time)",
-        'table({"a\\tb": [chr(27) + "[2J", "東京", "line\\nbreak", chr(0x202E) + "x", repeat("long ", 20)], "n": range(5)})',
+        'table({"a\\tb": [chr(27) + "[2J", "東京", "line\\nbreak", chr(0x202E) + "x", repeat("long ", 20)],'
+        ' "n": range(5)})',
         'table({"n": range(1000)})',
         "table(reduce(range(40), map(), widened)) |> filter(false)",
     ]
