@@ -165,6 +165,12 @@ def test_memory_stays_small_even_inside_len_and_print(monkeypatch):
     ]
 
 
+def test_making_streams_whole_again_and_again_leaves_no_garbage():
+    np.save("x.npy", np.arange(700.0))
+    source = 'let x = tap("x.npy", chunk=10)  for i in range(200) assert((x + i)[1] == i + 1) end  print("done")'
+    assert printed(source, max_memory=16 << 20) == ["done"]
+
+
 @pytest.mark.parametrize(
     "use",
     ['emit(t, "out.csv")  print(read_lines("out.csv")[1])', 'print(head(t, 5000).id[0] + ",1")', 'emit(t, "-")'],
