@@ -11,6 +11,7 @@ from loader.options import HELP, Options, UsageError
 from octoflow import __version__, run
 from octoflow.compiler import CompileError, Compiler, Request
 from octoflow.kernels import KernelOptions
+from octoflow.quota import Quota
 from octoflow.services import Bridge
 
 TYPE_CHECKING = False
@@ -56,7 +57,7 @@ class _Job:
         self.options = options
         self._recording: Recording | None = None
         self.compiler = Compiler(options.compile_on, stage0=options.bootstrap)
-        self.kernels = KernelOptions(options.device, options.gpu_memory, complain if options.explain else None)
+        self.kernels = KernelOptions(options.device, Quota(options.gpu_memory), complain if options.explain else None)
 
     def request(self, path: str, aim: str = "run", emit: str = "wasm") -> Request:
         options = self.options

@@ -18,6 +18,7 @@ from octoflow import cache
 from octoflow.engine import PAGE_SIZE, Memory
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, api, list_devices, open_device
 from octoflow.vulkan.commands import STAGING_SIZE
+from octoflow.vulkan.status import BELL
 
 MIB = 1 << 20
 SYSTEM_ICD = os.pathsep.join(glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json"))
@@ -105,7 +106,7 @@ def argument(name, offset):
 
 @functools.cache
 def assemble(body="", capabilities="", modes="", declarations=""):
-    constants = "\n".join(f"%n{n} = OpConstant %u64 {n}" for n in (0, 1, 4, 8, 16, 24, 32, 40, 56, 192, 1024))
+    constants = "\n".join(f"%n{n} = OpConstant %u64 {n}" for n in (0, 1, 4, 8, 16, 24, 32, 40, 56, 192, 1024, BELL))
     body = argument("status", 0) + argument("a", 8) + argument("b", 16) + body
     source = KERNEL.format(
         body=body, capabilities=capabilities, modes=modes, declarations=declarations, constants=constants
@@ -123,6 +124,9 @@ ADD = f"""{ELEMENT}
 """
 # a[index] = the size of the workgroup
 BLOCK_SIZES = f"{ELEMENT}OpStore %element %block Aligned 4"
+RING = f"""{pointer("bell_in", "%status", f"%n{BELL}", "u64")}%bell_at = OpLoad %u64 %bell_in Aligned 8
+%bell = OpConvertUToPtr %to_u32 %bell_at
+OpStore %bell %one Aligned 4"""
 # Threads from a upwards fail, at site 2 via 1024 with code 1, x = b and y = -index.
 FAIL = f"""
 %fails = OpUGreaterThanEqual %bool %index %a
@@ -148,6 +152,7 @@ OpStore %code %one Aligned 4
 OpStore %via %call Aligned 4
 OpStore %first_value %b Aligned 8
 OpStore %second_value %negated Aligned 8
+{RING}
 OpBranch %reported
 %reported = OpLabel
 """
@@ -168,6 +173,7 @@ OpBranch %head
 %wanted = OpUConvert %u32 %passes
 %shortfall = OpISub %u32 %wanted %made
 %flagged = OpAtomicUMax %u32 %cut %one %zero %shortfall
+{RING}
 """
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from struct import Struct
+
 from octoflow.kernels import layout
 
 TYPE_CHECKING = False
@@ -12,6 +14,11 @@ if TYPE_CHECKING:
 _ELEMENTS = {2: ("bool", 1), 3: ("u8", 1), 4: ("i32", 4), 5: ("u32", 4), 6: ("int", 8), 7: ("u64", 8)}
 _ELEMENTS |= {8: ("f32", 4), 9: ("float", 8), 10: ("enum", 1)}
 
+# The words from JOB_SERIAL to JOB_WORK, those from KERNEL_NUMBER to KERNEL_FLAGS, and two of the argument block's.
+_read_job = Struct("<q16x6q").unpack_from
+_read_kernel = Struct("<8xq8xq").unpack_from
+_read_sizes = Struct("<8xq24xq").unpack_from
+
 
 class Words:
     """A machine's memory as aligned 64-bit words, by byte address."""
@@ -19,6 +26,7 @@ class Words:
     def __init__(self, memory: Memory) -> None:
         self.bytes = memory.view
         self.base = memory.address
+        self.unsigned = memory.view.cast("Q")
         self.all = memory.view.cast("q")  # by an eighth of the address
 
     def __getitem__(self, address: int) -> int:
@@ -51,45 +59,61 @@ class Words:
 class Job:
     """The current launch, of which the threads from `first` on have still to run.
 
-    `arrays` and `offsets` have an item for each view in the argument block. A kernel may have a hundred, so the path
-    of every launch calls no function for each.
+    `uses` has three words for each view in `arguments`: its array, its offset, and whether it may be written. A kernel
+    may have a hundred, so the path of every launch calls no function for each.
     """
 
+    __slots__ = (
+        "_words",
+        "arguments",
+        "arguments_at",
+        "block",
+        "first",
+        "flags",
+        "kernel",
+        "number",
+        "serial",
+        "threads",
+        "uses",
+        "work",
+    )
+
+    threads: int
+    work: int
+
     def __init__(self, words: Words, first: int) -> None:
-        self._words = words
-        word = words.all
-        self.kernel = kernel = word[layout.JOB_KERNEL >> 3]
-        self._arguments = arguments = word[layout.JOB_ARGUMENTS >> 3]
-        self.number = word[kernel + layout.KERNEL_NUMBER >> 3]
-        self.flags = word[kernel + layout.KERNEL_FLAGS >> 3]
-        self.serial = word[layout.JOB_SERIAL >> 3]  # of the last run on the CPU
-        self.first = first
-        self.threads = word[arguments + layout.ARGUMENT_THREADS >> 3]
-        self.block = word[arguments + layout.ARGUMENT_BLOCK_SIZE >> 3]
-        self.work = word[layout.JOB_WORK >> 3]
-        step = layout.USE_SIZE // 8
-        uses = words.run(word[layout.JOB_USES >> 3], word[layout.JOB_USE_COUNT >> 3] * step)
-        self.arrays, self.offsets, self._written = uses[0::step], uses[1::step], uses[2::step]
+        self._words, self.first = words, first
+        memory = words.bytes
+        # The serial is that of the last run on the CPU.
+        self.serial, self.kernel, arguments, size, uses, count, self.work = _read_job(memory, layout.JOB_SERIAL)
+        self.number, self.flags = _read_kernel(memory, self.kernel)
+        self.threads, self.block = _read_sizes(memory, arguments)
+        self.arguments_at = arguments
+        self.arguments = memory[arguments : arguments + size]
+        self.uses = words.all[uses >> 3 : (uses >> 3) + 3 * count].tolist()
+
+    @property
+    def arrays(self) -> list[int]:
+        return self.uses[0::3]
+
+    @property
+    def offsets(self) -> list[int]:
+        return self.uses[1::3]
 
     @property
     def name(self) -> str:
         return self._words.text(self._words[self.kernel + layout.KERNEL_NAME])
 
     def written(self) -> set[int]:
-        return {array for array, written in zip(self.arrays, self._written, strict=True) if written}
+        return {array for array, written in zip(self.arrays, self.uses[2::3], strict=True) if written}
 
-    def overwrites(self, array: int) -> bool:
+    def overwrites(self, offset: int, is_written: int) -> bool:
         """Whether the threads will set every element of an unfilled array, and read none before that."""
-        use = self.arrays.index(array)
-        is_result = self.offsets[use] == layout.ARGUMENT_RESULT
-        return self.first == 0 and bool(is_result or (self.flags & layout.KERNEL_UNCHECKED and self._written[use]))
+        is_promised = offset == layout.ARGUMENT_RESULT or (is_written and self.flags & layout.KERNEL_UNCHECKED)
+        return bool(is_promised) and self.first == 0
 
     def bytes_written(self) -> int:
         return sum(map(self._words.size, self.written()))
-
-    def argument_block(self) -> bytearray:
-        size = self._words[layout.JOB_ARGUMENT_BYTES]
-        return bytearray(self._words.bytes[self._arguments : self._arguments + size])
 
     def bytes_placed(self, bits: int, wanted: bool) -> int:
         """The size of the arrays that have, or lack, any of these PLACE_ bits."""

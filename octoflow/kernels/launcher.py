@@ -44,6 +44,7 @@ class Launcher:
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
         self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
         self._explained: set[str] = set()
+        self._is_decided = options.forces_device and options.explain is None  # so there is nothing to weigh or say
         self.code.modules.on_forget.append(self._forget)
         machine.after_run.append(self._settle)
         machine.on_close.append(self._close)
@@ -128,6 +129,12 @@ class Launcher:
 
     def _place(self, first: int, *_unused: int) -> int:
         job = Job(self._words, first)
+        if self._is_decided and not job.flags & layout.KERNEL_ON_CPU and self._offload:
+            with self._device_lock:
+                if self._offload.run(job) is None:
+                    return 1
+            self._options.counters.fallbacks += 1
+            return 0
         if first:
             self._placement.ran_on_cpu(job, 0, first, time.perf_counter() - self._workers.slow_since)
         wants_device, reason = self._placement.decide(job)
@@ -162,12 +169,11 @@ class Launcher:
         return self._offload
 
     def _try_device(self, offload: Offload, job: Job) -> str | None:
-        if not self._placement.may_move:
-            return self._use_device(type(offload).run, job)
         started, prepared, uploaded = time.perf_counter(), costs.preparing.seconds, offload.residence.uploading
         moved = self._options.counters.bytes_uploaded
-        refusal = self._use_device(type(offload).run, job)
-        if refusal is None:
+        with self._device_lock:
+            refusal = offload.run(job)
+        if refusal is None and self._placement.may_move:
             compiling, uploading = costs.preparing.seconds - prepared, offload.residence.uploading - uploaded
             self._placement.uploaded(self._options.counters.bytes_uploaded - moved, uploading)
             self._placement.ran_on_device(job, time.perf_counter() - started - compiling - uploading, compiling)
@@ -188,7 +194,7 @@ class Launcher:
     def _use_device(self, action: Callable[..., Result], *arguments: object) -> Result:
         offload = self._offload
         assert offload is not None
-        with self._device_lock:
+        with self._device_lock, offload.device.lock:
             before = offload.device.queue.submissions
             try:
                 return action(offload, *arguments)

@@ -2,7 +2,7 @@
 
 A program's launch is waited for, so that its fault is raised at the call, where `try` expects it. The compiler's are
 only recorded until the host reads a result: a fault in one is an internal error, which nothing catches. So are those of
-the library that cannot fail. A driver that cuts loops short must be checked after every launch, whoever makes it.
+the library that cannot fail. A driver that cuts loops short must be checked after every launch that has one.
 """
 
 from __future__ import annotations
@@ -18,16 +18,14 @@ from octoflow.kernels import costs, layout
 from octoflow.kernels.residence import Residence
 from octoflow.kernels.workers import usable_cores
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, open_device
-from octoflow.vulkan.spirv import can_fail
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from octoflow.kernels.code import Code
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.options import KernelOptions
     from octoflow.kernels.traffic import Traffic
     from octoflow.vulkan import Device, Fault, Pipeline, Status
+    from octoflow.vulkan.reports import Listener
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
 _LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
@@ -60,7 +58,11 @@ class Offload:
 
     def __init__(self, device: Device, words: Words, options: KernelOptions, code: Code, traffic: Traffic) -> None:
         self.device = device
-        self.residence = Residence(device, words, options, traffic)
+        self.pool = device.pools.join(options.quota)
+        self.pool.on_quiet.append(self._ask_for_collection)
+        self.residence = Residence(device, words, self.pool, traffic)
+        self._is_interrupted = self.residence.is_interrupted
+        self._troubles: list[Status] = []
         self._words = words
         self._options = options
         self._code = code
@@ -69,31 +71,37 @@ class Offload:
 
     def run(self, job: Job) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
+        device = self.device
         try:
             pipeline = self._pipelines.get(job.number) or self._prepare(job)
-            arguments = self.residence.arguments_of(job)
-            if not self._must_wait(job, pipeline):
-                self._record(job, pipeline, arguments, partial(self._note_late, job.kernel))
-                if job.work >= _LONG_WORK and not self._options.for_compiler:
-                    self.device.start()
-            elif not self._run_now(job, pipeline, arguments):
-                self.residence.forget_unfilled(job.arrays)
-                return "the driver cut a long loop short"
+            with device.lock:
+                before = device.queue.submissions
+                try:
+                    return self._run(job, pipeline)
+                finally:
+                    self._options.counters.submissions += device.queue.submissions - before
         except (OutOfDeviceMemory, Unsupported) as refusal:
             self.residence.forget_unfilled(job.arrays)
             return str(refusal)
         except VulkanError as failure:
             self.residence.abandon()
             if self._options.forces_device or self.residence.is_interrupted():
-                raise FlowFault(f"{self.device.name} failed: {failure}") from None
+                raise FlowFault(f"{device.name} failed: {failure}") from None
             return str(failure)
-        return None
 
-    def _must_wait(self, job: Job, pipeline: Pipeline) -> bool:
-        if self.device.cuts_loops:
-            return True
-        is_sure = job.flags & layout.KERNEL_UNCHECKED and not can_fail(pipeline.spirv)
-        return not (self._options.for_compiler or is_sure)
+    def _run(self, job: Job, pipeline: Pipeline) -> str | None:
+        self.residence.point_views(job)
+        if pipeline.loops and self.device.cuts_loops:
+            return self._run_with_backups(job, pipeline)
+        if self._options.for_compiler:
+            self._record(job, pipeline, partial(self._note_late, job.kernel))
+        elif pipeline.may_part or not job.flags & layout.KERNEL_UNCHECKED:
+            self._run_now(job, pipeline)
+        else:
+            self._record(job, pipeline, partial(self._note_late, job.kernel))
+            if job.work >= _LONG_WORK:
+                self.device.start()
+        return None
 
     def finish(self) -> None:
         """At the end of a run, check the launches whose results were never read."""
@@ -130,33 +138,50 @@ class Offload:
         if pipeline := self._pipelines.pop(kernel_number, None):
             self.device.release(pipeline)
 
-    def _record(self, job: Job, pipeline: Pipeline, arguments: bytearray, on_trouble: Callable[[Status], None]) -> None:
-        waits = bool(job.flags & layout.KERNEL_WAITS)
+    def _record(self, job: Job, pipeline: Pipeline, on_trouble: Listener) -> None:
+        waits = job.flags & layout.KERNEL_WAITS != 0
         block = job.block if waits else WORKGROUP
-        self.device.record(pipeline, arguments, job.threads, block, waits, job.first, on_trouble)
+        while True:
+            try:
+                self.device.record(pipeline, job.arguments, job.threads, block, waits, job.first, on_trouble, self.pool)
+                break
+            except OutOfDeviceMemory:  # for its status
+                if not self.residence.evict_one(job.arrays):
+                    raise
         if self._options.for_compiler:
             self._options.counters.compiler_dispatches += 1
         else:
             self._options.counters.dispatches += 1
 
-    def _run_now(self, job: Job, pipeline: Pipeline, arguments: bytearray) -> bool:
-        """False if a loop was cut short, and the kernel's writes have been undone."""
-        backups = self.residence.back_up(job.written(), job.arrays) if self.device.cuts_loops else {}
-        troubles: list[Status] = []
-        try:
-            self._record(job, pipeline, arguments, troubles.append)
-            self.device.finish(self.residence.is_interrupted)
-            for fault, cut in troubles:
-                if cut and not self.device.cuts_loops:
-                    raise VulkanError("the driver cut a loop short, though it had run a longer one")
-                if cut:
-                    self.residence.restore(job.written(), backups)
-                    return False
-                self._note(layout.JOB_FAULT, fault)
+    def _run_now(self, job: Job, pipeline: Pipeline) -> bool:
+        """False if a loop was cut short."""
+        self._record(job, pipeline, self._troubles.append)
+        self.device.finish(self._is_interrupted)
+        if not self._troubles:
             return True
+        fault, cut = self._troubles.pop()
+        if cut and not self.device.cuts_loops:
+            raise VulkanError("the driver cut a loop short, though it had run a longer one")
+        if not cut:
+            self._note(layout.JOB_FAULT, fault)
+            self.residence.clear_outputs()
+        return not cut
+
+    def _run_with_backups(self, job: Job, pipeline: Pipeline) -> str | None:
+        backups = self.residence.back_up(job.written(), job.arrays)
+        try:
+            if self._run_now(job, pipeline):
+                return None
+            self.residence.restore(job.written(), backups)
+            self.residence.forget_unfilled(job.arrays)
+            return "the driver cut a long loop short"
         finally:
             for backup in backups.values():
                 backup.free()
+
+    def _ask_for_collection(self) -> None:
+        """A program that has stopped allocating would otherwise keep its last dead arrays."""
+        self._words[layout.BUDGET], self._words[layout.STACK_LIMIT] = -1, 0
 
     def _note_late(self, kernel: int, status: Status) -> None:
         """Only the first counts, as later kernels ran on what it left."""
@@ -171,6 +196,13 @@ class Offload:
 
     def close(self) -> None:
         self._is_closed = True
-        self.residence.close()
-        for number in list(self._pipelines):
-            self.forget(number)
+        with self.device.lock, suppress(VulkanError):
+            self.pool.on_quiet.remove(self._ask_for_collection)
+            try:
+                if self.device.usable:
+                    self.device.finish(self._is_interrupted)
+                self.residence.close()
+                for number in list(self._pipelines):
+                    self.forget(number)
+            finally:
+                self.device.pools.leave(self.pool)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from octoflow.quota import Quota
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -33,21 +35,21 @@ class KernelOptions:
     def __init__(
         self,
         device: str | int = "auto",
-        gpu_memory: int | None = None,
+        quota: Quota | None = None,
         explain: Callable[[str], object] | None = None,
         threads: int | None = None,
         counters: Counters | None = None,
         for_compiler: bool = False,
     ) -> None:
         self.device = device
-        self.gpu_memory = gpu_memory
+        self.quota = quota or Quota()
         self.explain = explain
         self.threads = threads
         self.counters = counters or Counters()
         self.for_compiler = for_compiler
 
     def copy(self) -> KernelOptions:
-        """The counters are shared."""
+        """The counters and the quota are shared."""
         return KernelOptions(**vars(self))
 
     @property

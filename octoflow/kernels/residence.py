@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Container
 
     from octoflow.kernels.job import Job, Words
-    from octoflow.kernels.options import KernelOptions
     from octoflow.kernels.traffic import Traffic
-    from octoflow.vulkan import Buffer, Device
+    from octoflow.vulkan import Buffer, Device, Pool
 
 _BYTES_PER_TRIP = 256 << 10  # about what can be downloaded in the time that asking for one element takes
 _SMALL_BYTES = 64 << 10  # such an array is fetched whole for one element
@@ -26,14 +25,14 @@ _FREE_TOUCHES = 16
 class Residence:
     """Arrays are known by the address of their header. A buffer may have room for more elements than its array has."""
 
-    def __init__(self, device: Device, words: Words, options: KernelOptions, traffic: Traffic) -> None:
+    def __init__(self, device: Device, words: Words, pool: Pool, traffic: Traffic) -> None:
         self._device = device
         self._words = words
         self._traffic = traffic
-        self._limit = options.gpu_memory
-        self._held = 0
+        self._pool = pool
         self.uploading = 0.0  # seconds spent sending whole arrays
         self._buffers: dict[int, Buffer] = {}  # the one used longest ago comes first
+        self.uncleared: list[int] = []  # arrays that the latest job was trusted to overwrite
         self._touches: dict[int, int] = {}  # the host's small reads and writes since the last kernel
 
     def _host_address(self, array: int) -> int:
@@ -45,45 +44,55 @@ class Residence:
     def is_interrupted(self) -> bool:
         return self._words[layout.INTERRUPT] != 0
 
-    def arguments_of(self, job: Job) -> bytearray:
-        """The job's argument block, with its arrays on the device. To find room, others may be sent home."""
+    def point_views(self, job: Job) -> None:
+        """Put the job's arrays on the device, and their addresses in its arguments. Others may be sent home."""
         self._touches.clear()
-        arguments, buffers = job.argument_block(), self._buffers
-        with memoryview(arguments).cast("Q") as words:
-            for array, offset in zip(job.arrays, job.offsets, strict=True):
-                buffer = buffers[array] = buffers.pop(array) if array in buffers else self._send(array, 0, job)
-                words[offset >> 3] = buffer.address
-        return arguments
+        self.uncleared.clear()
+        buffers, words, at, uses = self._buffers, self._words.unsigned, job.arguments_at, iter(job.uses)
+        for array, offset, is_written in zip(uses, uses, uses, strict=False):
+            buffer = buffers.pop(array, None) or self._send(array, 0, job, (), job.overwrites(offset, is_written))
+            buffers[array] = buffer
+            words[at + offset >> 3] = buffer.address
 
-    def _send(self, array: int, room: int, job: Job | None, needed: Container[int] = ()) -> Buffer:
-        size, place = self._words.size(array), self._words.bytes[array + layout.ARRAY_PLACE]
-        is_made_there = bool(size and place & UNFILLED)
-        pattern = self._pattern(array) if is_made_there and not (job and job.overwrites(array)) else None
+    def _send(self, array: int, room: int, job: Job | None, needed: Container[int], is_output: bool = False) -> Buffer:
+        memory = self._words.bytes
+        size, place, pattern = self._words.size(array), memory[array + layout.ARRAY_PLACE], None
+        is_made_there = size and place & UNFILLED
+        if is_made_there and not is_output:
+            pattern = self._pattern(array)
         room = max(size + -size % 4, room)  # the device fills whole words more cheaply
-        buffer = self._buffers[array] = self._allocate(room, job.arrays if job else needed, pattern)
-        self._held += buffer.size
-        self._words.bytes[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
-        if size and not is_made_there:
+        buffer = self._buffers[array] = self.allocate(room, job.arrays if job else needed, pattern)
+        memory[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
+        if is_made_there and is_output:
+            self.uncleared.append(array)
+        elif size and not is_made_there:
             started = time.perf_counter()
             self._device.upload(buffer, self._host_address(array), size)
             self.uploading += time.perf_counter() - started
             self._traffic.uploaded(array, size, job)
         return buffer
 
+    def clear_outputs(self) -> None:
+        """After a launch has failed, what its threads did not write must not show what the memory held before."""
+        for array in self.uncleared:
+            self._device.fill(self._buffers[array], self._buffers[array].size, 0, self._pattern(array))
+
     def _pattern(self, array: int) -> bytes:
         return self._words.bytes[array + layout.ARRAY_PATTERN : array + layout.ARRAY_PATTERN + 8].tobytes()
 
-    def _allocate(self, size: int, needed: Container[int], pattern: bytes | None = None) -> Buffer:
+    def allocate(self, size: int, needed: Container[int], pattern: bytes | None = None) -> Buffer:
         while True:
             try:
-                if self._limit is not None and self._held + size > self._limit:
-                    raise OutOfDeviceMemory(f"its arrays need more than the {self._limit} bytes of --gpu-memory")
-                return self._device.allocate(size, pattern)
+                return self._device.allocate(size, pattern, self._pool)
             except OutOfDeviceMemory:
-                spare = next((array for array in self._buffers if array not in needed), None)
-                if spare is None:
+                if size > self._pool.capacity or not self.evict_one(needed):
                     raise
-                self.evict(spare)
+
+    def evict_one(self, needed: Container[int]) -> bool:
+        spare = next((array for array in self._buffers if array not in needed), None)
+        if spare is not None:
+            self.evict(spare)
+        return spare is not None
 
     def _with_room(self, array: int, room: int, needed: Container[int]) -> Buffer:
         """The array's copy, which doubles when it is outgrown."""
@@ -92,10 +101,9 @@ class Residence:
             return self._send(array, room, None, needed)
         if old.size < room:
             size = self._words.size(array)
-            new = self._allocate(max(room, 2 * size), needed)
+            new = self.allocate(max(room, 2 * size), needed)
             self._device.copy(old, new, size)
             self._buffers[array] = new
-            self._held += new.size - old.size
             old.free()
         return self._buffers[array]
 
@@ -158,9 +166,7 @@ class Residence:
 
     def release(self, array: int) -> None:
         """Drop the device's copy, whatever it holds."""
-        buffer = self._buffers.pop(array)
-        self._held -= buffer.size
-        buffer.free()
+        self._buffers.pop(array).free()
         self._words.bytes[array + layout.ARRAY_PLACE] &= ~(PLACE_COPIED | PLACE_STALE)
 
     def rename(self, array: int, heir: int) -> None:
@@ -188,7 +194,7 @@ class Residence:
             for array in arrays:
                 if self._words.place(array) & PLACE_STALE:
                     buffer = self._buffers[array]
-                    backups[array] = self._allocate(buffer.size, needed)
+                    backups[array] = self.allocate(buffer.size, needed)
                     self._device.copy(buffer, backups[array], self._words.size(array))
         except OutOfDeviceMemory:
             for array in arrays:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan.device import Device as Device
     from octoflow.vulkan.pipeline import Pipeline as Pipeline
     from octoflow.vulkan.pool import Buffer as Buffer
+    from octoflow.vulkan.pool import Pool as Pool
 
 __all__ = [
     "DeviceInfo",

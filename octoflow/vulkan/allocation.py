@@ -1,5 +1,8 @@
 """Memory from the driver: on the device, on the host for staging, or imported from the program."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
@@ -18,13 +21,16 @@ _HOST_POINTER = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _ANY_TYPE = -1
 
 
-def choose_memory_type(types: list[int], allowed: int, on_host: bool) -> int:
+def choose_memory_type(types: list[int], allowed: int, on_host: bool, is_window: bool = False) -> int:
     """The best index into `types` (property flags) among the bits of `allowed`.
 
     Host memory must be coherent, which every device offers and which needs no flushing. It should be cached, or
     reading it is slow. Both sides avoid the types they share, which on a discrete card are a small, slow window.
+    That suits only what the host writes and kernels read many times.
     """
     required, preferred, avoided = (_VISIBLE | _COHERENT, _CACHED, _LOCAL) if on_host else (_LOCAL, 0, _VISIBLE)
+    if is_window:
+        required, preferred, avoided = _LOCAL | _VISIBLE | _COHERENT, 0, 0
     candidates = [
         (not flags & preferred, bool(flags & avoided), index)
         for index, flags in enumerate(types)
@@ -36,13 +42,14 @@ def choose_memory_type(types: list[int], allowed: int, on_host: bool) -> int:
 
 
 class Allocation:
-    """A VkDeviceMemory and the one VkBuffer that covers it. `address` is on the side where the memory lives."""
+    """A VkDeviceMemory and the one VkBuffer that covers it. `address` is the device's, unless it was imported."""
 
     def __init__(self, size: int, buffer: CData) -> None:
         self.size = size
         self.buffer = buffer
         self.memory = NULL
         self.address = 0
+        self.view = memoryview(b"")  # if the host can reach it
 
 
 class Allocator:
@@ -52,6 +59,7 @@ class Allocator:
         self._instance = instance
         self._device = device
         self._most_allocations = adapter.limits.maxMemoryAllocationCount
+        self.when_full: Callable[[], object] | None = None  # may free some
         self._live: set[Allocation] = set()
         memory = adapter.memory
         self._types = [memory.memoryTypes[index].propertyFlags for index in range(memory.memoryTypeCount)]
@@ -60,18 +68,40 @@ class Allocator:
         self.largest: int = min(adapter.largest_allocation, self.heap_size)
 
     def on_device(self, size: int) -> Allocation:
+        try:
+            return self._addressed(size, on_host=False)
+        except OutOfDeviceMemory:
+            if self.when_full is None:
+                raise
+            self.when_full()
+            return self._addressed(size, on_host=False)
+
+    def on_host(self, size: int) -> Allocation:
+        return self._mapped(self._allocate(size, on_host=True))
+
+    def shared(self, size: int, near_device: bool) -> Allocation:
+        """Memory that both kernels and the host use directly."""
+        if near_device:
+            with suppress(Unsupported, OutOfDeviceMemory):
+                return self._mapped(self._addressed(size, on_host=False, is_window=True))
+        return self._mapped(self._addressed(size, on_host=True))
+
+    def _addressed(self, size: int, on_host: bool, is_window: bool = False) -> Allocation:
         flags = struct("VkMemoryAllocateFlagsInfo", flags=lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT)
-        allocation = self._allocate(size, on_host=False, memory_next=flags)
+        allocation = self._allocate(size, on_host, memory_next=flags, usage=_TRANSFER | _SHADER, is_window=is_window)
         info = struct("VkBufferDeviceAddressInfo", buffer=allocation.buffer)
         allocation.address = lib.vkGetBufferDeviceAddress(self._device, info)
         return allocation
 
-    def on_host(self, size: int) -> Allocation:
-        allocation = self._allocate(size, on_host=True)
+    def _mapped(self, allocation: Allocation) -> Allocation:
         mapped = ffi.new("void **")
-        api.check(lib.vkMapMemory(self._device, allocation.memory, 0, size, 0, mapped), "map staging memory")
-        allocation.address = int(ffi.cast("uintptr_t", mapped[0]))
+        api.check(lib.vkMapMemory(self._device, allocation.memory, 0, allocation.size, 0, mapped), "map memory")
+        allocation.view = memoryview(ffi.buffer(mapped[0], allocation.size))
         return allocation
+
+    @property
+    def allocations(self) -> int:
+        return len(self._live)
 
     def imported(self, address: int, size: int) -> Allocation:
         """Pin a range of this process's memory. Both ends must be aligned to the adapter's `import_alignment`."""
@@ -89,12 +119,19 @@ class Allocator:
         return allocation
 
     def _allocate(
-        self, size: int, on_host: bool, buffer_next: CData = NULL, memory_next: CData = NULL, allowed: int = _ANY_TYPE
+        self,
+        size: int,
+        on_host: bool,
+        buffer_next: CData = NULL,
+        memory_next: CData = NULL,
+        allowed: int = _ANY_TYPE,
+        usage: int = _TRANSFER,
+        is_window: bool = False,
     ) -> Allocation:
         if len(self._live) >= self._most_allocations:
             raise OutOfDeviceMemory("the device allows no more allocations")
         device = self._device
-        info = struct("VkBufferCreateInfo", pNext=buffer_next, size=size, usage=_TRANSFER | (0 if on_host else _SHADER))
+        info = struct("VkBufferCreateInfo", pNext=buffer_next, size=size, usage=usage)
         allocation = Allocation(size, api.create("VkBuffer", lib.vkCreateBuffer, device, info))
         self._live.add(allocation)
         try:
@@ -102,7 +139,7 @@ class Allocator:
             lib.vkGetBufferMemoryRequirements(device, allocation.buffer, needed)
             if buffer_next and needed.size > size:
                 raise Unsupported("the driver would import more memory than it was offered")
-            index = choose_memory_type(self._types, allowed & needed.memoryTypeBits, on_host)
+            index = choose_memory_type(self._types, allowed & needed.memoryTypeBits, on_host, is_window)
             info = struct("VkMemoryAllocateInfo", pNext=memory_next, allocationSize=needed.size, memoryTypeIndex=index)
             allocation.memory = api.create("VkDeviceMemory", lib.vkAllocateMemory, device, info)
             api.check(lib.vkBindBufferMemory(device, allocation.buffer, allocation.memory, 0), "bind memory")

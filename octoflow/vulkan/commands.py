@@ -1,49 +1,76 @@
-"""Records commands, puts barriers between those that depend on each other, submits them and waits.
+"""Lists commands, puts barriers between those that depend on each other, submits them and waits.
 
-Two batches take turns, each a command buffer with a fence and a staging area, so that the host can fill one while
-the device works on the other. A batch starts by copying the arguments of all its kernels at once. The structs on this
-path are made once and reused.
+Two batches take turns, each with a fence, a staging area and room for arguments, so that the host can fill one while
+the device works on the other. The driver hears of a batch's steps only when it is submitted, and only if the batch has
+not run the same steps lately: a kernel's arguments lie in memory, so a loop's command buffers are recorded once.
 """
 
-import time
 from collections.abc import Callable
+from time import monotonic
+from typing import Any
 
 from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
-from octoflow.vulkan.allocation import Allocator
+from octoflow.vulkan.allocation import Allocation, Allocator
 from octoflow.vulkan.api import NULL, CData, check, ffi, lib, struct, vk
 from octoflow.vulkan.errors import VulkanError
 
 STAGING_SIZE = 4 << 20
-ARGUMENTS_SIZE = 1 << 20
+ARGUMENTS_SIZE = 64 << 10
+ARGUMENTS_ALIGNMENT = 64
+OWN_BYTES = 2 * ARGUMENTS_SIZE  # of the device's memory
 DEFAULT_TIMEOUT_SECONDS = 600.0
 
-_MOST_TRANSFERS = 1024  # in one batch
+_MOST_STEPS = 2048  # in one batch
+_MOST_KEPT_STEPS = 64  # a longer list is unlikely to come again
+_MOST_RECORDINGS = 16
 _WAIT_NANOSECONDS = 50_000_000  # Python handles Ctrl-C between waits
 _POLLING_SECONDS = 0.002  # being woken by a hardware driver takes longer than a small kernel does
+_NOT_READY = vk.VK_NOT_READY
 _DEVICE_STAGES = vk.VK_PIPELINE_STAGE_TRANSFER_BIT | vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 _DEVICE_WRITES = vk.VK_ACCESS_TRANSFER_WRITE_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT
 _DEVICE_READS = vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_SHADER_READ_BIT
+_TO_DEVICE = struct("VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=_DEVICE_WRITES | _DEVICE_READS)
+_TO_HOST = struct("VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT)
+
+# A function that records, and what it takes after the command buffer. Equal steps record the same commands, so they
+# name our own objects and never the driver's handles, which it may use again.
+Step = tuple[Any, ...]
+
+
+def record_barrier(commands: CData) -> None:
+    lib.vkCmdPipelineBarrier(commands, _DEVICE_STAGES, _DEVICE_STAGES, 0, 1, _TO_DEVICE, 0, NULL, 0, NULL)
+
+
+def _record_fill(commands: CData, target: Allocation, offset: int, size: int, word: int) -> None:
+    lib.vkCmdFillBuffer(commands, target.buffer, offset, size, word)
+
+
+def _record_copy(commands: CData, source: Allocation, target: Allocation, region: tuple[int, int, int]) -> None:
+    lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, 1, (region,))
+
+
+class _Recording:
+    def __init__(self, device: CData, command_pool: CData) -> None:
+        handle = ffi.new("VkCommandBuffer *")
+        info = struct("VkCommandBufferAllocateInfo", commandPool=command_pool, commandBufferCount=1)
+        check(lib.vkAllocateCommandBuffers(device, info, handle), "allocate a command buffer")
+        self.commands = handle[0]
+        self.submission = struct("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=handle)
 
 
 class Batch:
-    def __init__(self, device: CData, command_pool: CData, allocator: Allocator) -> None:
-        self._command_buffers = ffi.new("VkCommandBuffer[2]")
-        info = struct("VkCommandBufferAllocateInfo", commandPool=command_pool, commandBufferCount=2)
-        check(lib.vkAllocateCommandBuffers(device, info, self._command_buffers), "allocate a command buffer")
-        self.prologue, self.commands = self._command_buffers
-        self.with_prologue = struct("VkSubmitInfo", commandBufferCount=2, pCommandBuffers=self._command_buffers)
-        self.without_prologue = struct("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=self._command_buffers + 1)
-        staging = allocator.on_host(STAGING_SIZE + ARGUMENTS_SIZE)
-        self.arguments = allocator.on_device(ARGUMENTS_SIZE)
+    def __init__(self, device: CData, allocator: Allocator) -> None:
+        self.steps: list[Step] = []
+        self.recordings: dict[tuple[Step, ...] | None, _Recording] = {}  # the one used longest ago comes first
+        self.staging = allocator.on_host(STAGING_SIZE)
+        self.mapped = ffi.from_buffer(self.staging.view)
+        self.staged = 0
+        self.arguments = allocator.shared(ARGUMENTS_SIZE, near_device=True)
         self.argument_bytes = 0
         self.fence = api.create("VkFence", lib.vkCreateFence, device, struct("VkFenceCreateInfo"))
         self.fences = ffi.new("VkFence *", self.fence)
-        self.staging = staging.buffer
-        self.mapped = ffi.cast("char *", staging.address)
-        self.staged = 0
-        self.transfers = 0
-        self.is_recording = False
+        self.is_signalled = False
         self.is_running = False
 
 
@@ -61,88 +88,90 @@ class Queue:
         handle = ffi.new("VkQueue *")
         lib.vkGetDeviceQueue(device, family, 0, handle)
         self._handle = handle[0]
-        flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT | vk.VK_COMMAND_POOL_CREATE_TRANSIENT_BIT
+        flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
         info = struct("VkCommandPoolCreateInfo", flags=flags, queueFamilyIndex=family)
         self._command_pool = api.create("VkCommandPool", lib.vkCreateCommandPool, device, info)
-        self._batch, self._other = (Batch(device, self._command_pool, allocator) for _ in range(2))
-        self._begin_info = struct("VkCommandBufferBeginInfo", flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
-        self._region = struct("VkBufferCopy")
-        self._to_device = struct(
-            "VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=_DEVICE_WRITES | _DEVICE_READS
-        )
-        self._to_host = struct(
-            "VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT
-        )
+        self._batch, self._other = (Batch(device, allocator) for _ in range(2))
+        self._begin_info = struct("VkCommandBufferBeginInfo")
         # The addresses of the buffers used since the last barrier; None after a kernel, which may have used any.
         self._touched: set[int] | None = None
 
-    def _recording(self) -> Batch:
-        batch = self._batch
-        if not batch.is_recording:
-            self.wait(batch)
-            check(lib.vkBeginCommandBuffer(batch.commands, self._begin_info), "record commands")
-            batch.is_recording = True
-            batch.staged = batch.transfers = batch.argument_bytes = 0
-        return batch
-
-    def _barrier(self, batch: Batch, stages: int, barrier: CData) -> None:
-        lib.vkCmdPipelineBarrier(batch.commands, _DEVICE_STAGES, stages, 0, 1, barrier, 0, NULL, 0, NULL)
+    def _with_room(self) -> Batch:
+        self.submit()
+        self.wait(self._batch)
+        return self._batch
 
     def start_transfer(self, addresses: tuple[int, ...], staged: int = 0) -> tuple[Batch, int]:
-        """Get ready to record a transfer on these device buffers. Gives the offset of `staged` bytes of staging."""
-        batch = self._batch if self._batch.is_recording else self._recording()
-        if batch.staged + staged > STAGING_SIZE or batch.transfers >= _MOST_TRANSFERS:
-            self.submit()
-            batch = self._recording()
+        """Get ready to list a transfer on these device buffers. Gives the offset of `staged` bytes of staging."""
+        batch = self._batch
+        if batch.is_running or batch.staged + staged > STAGING_SIZE or len(batch.steps) >= _MOST_STEPS:
+            batch = self._with_room()
         if self._touched is None or not self._touched.isdisjoint(addresses):
-            self._barrier(batch, _DEVICE_STAGES, self._to_device)
+            batch.steps.append((record_barrier,))
             self._touched = set()
         self._touched.update(addresses)
         offset = batch.staged
         batch.staged += staged + -staged % 64
-        batch.transfers += 1
         return batch, offset
 
-    def copy(self, source: CData, source_offset: int, target: CData, target_offset: int, size: int) -> None:
-        """Record the transfer that was just started."""
-        region = self._region
-        region.srcOffset, region.dstOffset, region.size = source_offset, target_offset, size
-        lib.vkCmdCopyBuffer(self._batch.commands, source, target, 1, region)
+    def copy(self, source: Allocation, source_offset: int, target: Allocation, target_offset: int, size: int) -> None:
+        """This and `fill` list the transfer that was just started."""
+        self._batch.steps.append((_record_copy, source, target, (source_offset, target_offset, size)))
 
-    def start_kernel(self, arguments: bytearray) -> tuple[CData, int]:
-        """The command buffer, ready for dispatches that follow all recorded so far, and their arguments' address."""
-        batch, size = self._recording(), len(arguments)
-        if batch.argument_bytes + size > ARGUMENTS_SIZE:
-            self.submit()
-            batch = self._recording()
-        offset = batch.argument_bytes
-        batch.argument_bytes += size + -size % 256
-        ffi.memmove(batch.mapped + (STAGING_SIZE + offset), arguments, size)
-        self._barrier(batch, _DEVICE_STAGES, self._to_device)
+    def fill(self, target: Allocation, offset: int, size: int, word: int) -> None:
+        self._batch.steps.append((_record_fill, target, offset, size, word))
+
+    def add_kernel(self, record: Callable[[CData, int], None], arguments: bytes | bytearray | memoryview) -> None:
+        """`record` takes the address of the arguments, and must put a barrier before each of its kernels."""
+        batch, size = self._batch, len(arguments)
+        if batch.is_running or batch.argument_bytes + size > ARGUMENTS_SIZE or len(batch.steps) >= _MOST_STEPS:
+            batch = self._with_room()
+        offset, room = batch.argument_bytes, batch.arguments
+        batch.argument_bytes = offset + size + -size % ARGUMENTS_ALIGNMENT
+        room.view[offset : offset + size] = arguments
+        batch.steps.append((record, room.address + offset))
         self._touched = None
-        return batch.commands, batch.arguments.address + offset
 
-    def _record_prologue(self, batch: Batch) -> None:
-        region = self._region
-        region.srcOffset, region.dstOffset, region.size = STAGING_SIZE, 0, batch.argument_bytes
-        check(lib.vkBeginCommandBuffer(batch.prologue, self._begin_info), "record commands")
-        lib.vkCmdCopyBuffer(batch.prologue, batch.staging, batch.arguments.buffer, 1, region)
-        check(lib.vkEndCommandBuffer(batch.prologue), "record commands")
+    def _record(self, batch: Batch) -> _Recording:
+        if len(batch.recordings) < _MOST_RECORDINGS:
+            recording = _Recording(self._device, self._command_pool)
+        else:
+            recording = batch.recordings.pop(next(iter(batch.recordings)))
+        self._record_into(recording, batch.steps)
+        return recording
+
+    def _record_into(self, recording: _Recording, steps: list[Step]) -> None:
+        commands = recording.commands
+        check(lib.vkBeginCommandBuffer(commands, self._begin_info), "record commands")
+        for function, *operands in steps:
+            function(commands, *operands)
+        # A fence alone shows the host no writes.
+        lib.vkCmdPipelineBarrier(
+            commands, _DEVICE_STAGES, vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, _TO_HOST, 0, NULL, 0, NULL
+        )
+        check(lib.vkEndCommandBuffer(commands), "record commands")
 
     def submit(self) -> None:
-        """Start what has been recorded, without waiting for it."""
+        """Start what has been listed, without waiting for it."""
         batch = self._batch
-        if not batch.is_recording:
+        steps = batch.steps
+        if not steps:
             return
-        self._barrier(batch, vk.VK_PIPELINE_STAGE_HOST_BIT, self._to_host)  # a fence alone shows the host no writes
         try:
-            check(lib.vkEndCommandBuffer(batch.commands), "record commands")
-            if batch.argument_bytes:
-                self._record_prologue(batch)
-            info = batch.with_prologue if batch.argument_bytes else batch.without_prologue
-            check(lib.vkResetFences(self._device, 1, batch.fences), "reset a fence")
-            check(lib.vkQueueSubmit(self._handle, 1, info, batch.fence), "submit commands")
-            batch.is_recording, batch.is_running = False, True
+            key = tuple(steps) if len(steps) <= _MOST_KEPT_STEPS else None
+            recording = batch.recordings.pop(key, None)
+            if recording is None:
+                recording = self._record(batch)
+            elif key is None:
+                self._record_into(recording, steps)
+            batch.recordings[key] = recording
+            if batch.is_signalled:
+                self._reset(batch)
+            if (result := lib.vkQueueSubmit(self._handle, 1, recording.submission, batch.fence)) or api.complaints:
+                check(result, "submit commands")
+            steps.clear()
+            batch.staged = batch.argument_bytes = 0
+            batch.is_running = True
             self._batch, self._other = self._other, batch
         except VulkanError as error:
             raise self._fail(str(error)) from None
@@ -151,31 +180,47 @@ class Queue:
             raise
         self.submissions += 1
 
+    def _reset(self, batch: Batch) -> None:
+        batch.is_signalled = False
+        check(lib.vkResetFences(self._device, 1, batch.fences), "reset a fence")
+
     def is_idle(self) -> bool:
-        return not self._other.is_running or lib.vkGetFenceStatus(self._device, self._other.fence) != vk.VK_NOT_READY
+        """Whether all that was submitted has ended."""
+        return not self._other.is_running or lib.vkGetFenceStatus(self._device, self._other.fence) != _NOT_READY
 
     def wait(self, batch: Batch) -> None:
         if not batch.is_running:
             return
-        started = time.monotonic()
-        while self._polls and lib.vkGetFenceStatus(self._device, batch.fence) == vk.VK_NOT_READY:
-            if time.monotonic() > started + _POLLING_SECONDS:
-                break
+        result, started = _NOT_READY, monotonic()
+        if self._polls:
+            poll, device, fence, deadline = lib.vkGetFenceStatus, self._device, batch.fence, started + _POLLING_SECONDS
+            while (result := poll(device, fence)) == _NOT_READY and monotonic() < deadline:
+                pass
+        if result == _NOT_READY:
+            result = self._sleep(batch, started)
+        if result or api.complaints:
+            try:
+                check(result, "wait for the device")
+            except VulkanError as error:
+                raise self._fail(str(error)) from None
+        batch.is_running, batch.is_signalled = False, True
+
+    def _sleep(self, batch: Batch, started: float) -> int:
         while (result := lib.vkWaitForFences(self._device, 1, batch.fences, True, _WAIT_NANOSECONDS)) == vk.VK_TIMEOUT:
             if self.abandon and self.abandon():
                 raise self._fail("a kernel on the device was interrupted")
-            if time.monotonic() > started + self.timeout:
+            if monotonic() > started + self.timeout:
                 raise self._fail(f"the device did not finish within {self.timeout:g} seconds")
-        try:
-            check(result, "wait for the device")
-        except VulkanError as error:
-            raise self._fail(str(error)) from None
-        batch.is_running = False
+        return int(result)
 
     def finish(self) -> None:
-        """Run everything that has been recorded, and wait for it."""
+        """Run everything that has been listed, and wait for it."""
         self.submit()
-        self.wait(self._batch)
+        following = self._batch
+        if following.is_running:
+            self.wait(following)
+        if following.is_signalled:  # while the device is busy anyway
+            self._reset(following)
         self.wait(self._other)
 
     def _fail(self, reason: str) -> VulkanError:

@@ -3,8 +3,10 @@
 import os
 import threading
 from collections.abc import Callable
+from weakref import WeakSet
 
 from octoflow import cache
+from octoflow.quota import Quota
 from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocator
@@ -13,9 +15,10 @@ from octoflow.vulkan.commands import ARGUMENTS_SIZE, Queue
 from octoflow.vulkan.errors import Unsupported, VulkanError
 from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.instance import Instance
-from octoflow.vulkan.pipeline import Pipeline, Pipelines
+from octoflow.vulkan.pipeline import Grid, Pipeline, Pipelines
 from octoflow.vulkan.pool import Buffer, Pool
-from octoflow.vulkan.reports import Reports
+from octoflow.vulkan.pools import Pools
+from octoflow.vulkan.reports import Listener, Reports
 from octoflow.vulkan.spirv import needs_of
 from octoflow.vulkan.status import Status
 from octoflow.vulkan.transfers import SMALLEST_IMPORTED, Transfers
@@ -28,27 +31,27 @@ _MOST_IDLE_PIPELINES = 128
 _PROBE_SIZE = 256
 _PROBE_ARGUMENTS = dict.fromkeys(range(8, 88, 8), 1) | {56: 4, 192: 131072}
 
-_process = [os.getpid()]  # asking at each use would cost a system call
+_devices: "WeakSet[Device]" = WeakSet()
+
+
+def _disown_all() -> None:
+    for device in _devices:
+        device.queue.failure = "the device belongs to the process that this one was forked from"
+        device.lock._at_fork_reinit()  # type: ignore[attr-defined]  # another thread may have held it
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _process.append(os.getpid()))
+    os.register_at_fork(after_in_child=_disown_all)
 
 
 class _Access:
-    """`with` this lets one thread at a time use a device, provided that it still works in this process."""
+    """`with` this lets one thread at a time use a device, provided that it still works."""
 
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Queue, lock: threading.RLock) -> None:
         self._queue = queue
-        self._process = _process[-1]
-        self._lock = threading.RLock()
-
-    def problem(self) -> str | None:
-        if _process[-1] != self._process:
-            return "the device belongs to the process that this one was forked from"
-        return self._queue.failure
+        self._lock = lock
 
     def __enter__(self) -> None:
-        if _process[-1] != self._process:  # before locking: a fork may have copied the lock while it was held
-            raise VulkanError(self.problem())
         self._lock.acquire()
         if self._queue.failure:
             self._lock.release()
@@ -78,18 +81,22 @@ class Device:
         self._handle = adapter.create_device()
         self._allocator = Allocator(instance, adapter, self._handle)
         self.queue = self._new_queue(adapter)
-        self.pool = Pool(self._allocator, self.queue.finish)
+        self.lock = threading.RLock()  # hold it to keep several operations together
+        self.pools = Pools(self._allocator, self.queue, self.lock)
+        self.pool = self.pools.join(Quota())  # for those who name none
+        self._allocator.when_full = self.pools.release_empty_slabs
         alignment = adapter.import_alignment if "host_import" in self.features else 0
         self._imports = HostImports(self._allocator, self.queue, alignment)
         self._transfers = Transfers(self.queue, self._imports)
         self._pipelines = Pipelines(self._handle, adapter.identity(), limits, adapter.is_hardware)
         self._idle: dict[Pipeline, None] = {}  # lasting ones that nobody holds, the oldest first
-        self._access = _Access(self.queue)
-        self._reports = Reports(self._allocator, self.queue, self._transfers)
+        self._access = _Access(self.queue, self.lock)
+        self.reports = Reports(self._allocator, self.queue, self._transfers)
 
         self._probe_entry = cache.digest(adapter.identity()) + ".loops"
         remembered = cache.read(self._probe_entry)
         self.cuts_loops = None if remembered is None else remembered == b"cuts"  # None until `probe` has found out
+        _devices.add(self)
 
     def _new_queue(self, adapter: Adapter) -> Queue:
         return Queue(self._handle, adapter, self._allocator)
@@ -97,12 +104,14 @@ class Device:
     @property
     def usable(self) -> bool:
         """False once the device is lost or closed, and in a forked child, which must open one of its own."""
-        return self._access.problem() is None
+        return self.queue.failure is None
 
-    def allocate(self, size: int, pattern: bytes | None = None) -> Buffer:
+    def allocate(self, size: int, pattern: bytes | None = None, pool: Pool | None = None) -> Buffer:
         """With a `pattern`, it is filled as by `fill`."""
-        with self._access:
-            buffer = self.pool.allocate(size)
+        with self.lock:
+            if self.queue.failure:
+                raise VulkanError(self.queue.failure)
+            buffer = (pool or self.pool).allocate(size)
             if pattern:
                 self._transfers.fill(buffer, 0, size, pattern)
             return buffer
@@ -130,16 +139,15 @@ class Device:
         """Copy `size` bytes from `offset` in the buffer, and `finish`. `lasting` is as for `upload`."""
         with self._access:
             self.queue.abandon = abandon
-            self._reports.request()
             done = self._move_imported(buffer, offset, host_address, size, lasting, to_device=False)
             self._transfers.download_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
-            self._reports.check()
+            self.reports.check()
             self.bytes_downloaded += size
 
     def _move_imported(
         self, buffer: Buffer, offset: int, address: int, size: int, lasting: bool, to_device: bool
     ) -> int:
-        buffer.check_range(self.pool, offset, size)
+        buffer.check_range(self.queue, offset, size)
         if size < SMALLEST_IMPORTED or not lasting:
             return 0
         return self._transfers.move_imported(buffer, offset, address, size, to_device)
@@ -153,18 +161,18 @@ class Device:
     def fill(self, buffer: Buffer, size: int, offset: int = 0, pattern: bytes = bytes(8)) -> None:
         """Repeat the eight bytes of `pattern`."""
         with self._access:
-            buffer.check_range(self.pool, offset, size)
+            buffer.check_range(self.queue, offset, size)
             self._transfers.fill(buffer, offset, size, pattern)
 
     def copy(self, source: Buffer, target: Buffer, size: int, source_offset: int = 0, target_offset: int = 0) -> None:
         """The ranges may overlap."""
         with self._access:
-            source.check_range(self.pool, source_offset, size)
-            target.check_range(self.pool, target_offset, size)
+            source.check_range(self.queue, source_offset, size)
+            target.check_range(self.queue, target_offset, size)
             if source is not target or abs(source_offset - target_offset) >= size:
                 self._transfers.copy(source, source_offset, target, target_offset, size)
             elif source_offset != target_offset:
-                between = self.pool.allocate(size)
+                between = source.pool.allocate(size)
                 self._transfers.copy(source, source_offset, between, 0, size)
                 self._transfers.copy(between, 0, target, target_offset, size)
                 between.free()
@@ -240,44 +248,41 @@ class Device:
     def record(
         self,
         pipeline: Pipeline,
-        arguments: bytearray,
+        arguments: bytearray | memoryview,
         threads: int,
         block: int,
         exact_blocks: bool,
         first: int,
-        on_trouble: Callable[[Status], object],
+        on_trouble: Listener,
+        pool: Pool | None = None,
     ) -> None:
         """Have a kernel run with the next submission. If it goes wrong, a later wait calls `on_trouble`.
 
-        The first 8 bytes of `arguments` become the address of its status buffer. With `exact_blocks`, which kernels
-        with barriers need, a partial last block runs as a smaller workgroup instead of having idle threads. Threads
-        below `first` are left out.
+        The first 8 bytes of `arguments` become the address of its status buffer, which comes from `pool`. With
+        `exact_blocks`, which kernels with barriers need, a partial last block runs as a smaller workgroup instead of
+        having idle threads. Threads below `first` are left out.
         """
-        if threads < 0 or block < 1 or len(arguments) < 8:
-            raise ValueError(
-                f"cannot run {threads} threads in blocks of {block} on {len(arguments)} bytes of arguments"
-            )
+        if not 8 <= len(arguments) <= ARGUMENTS_SIZE:
+            raise Unsupported(f"its arguments must take from 8 to {ARGUMENTS_SIZE} bytes")
+        with self.lock:
+            if self.queue.failure:
+                raise VulkanError(self.queue.failure)
+            grid = pipeline.grids.get((first, threads, block, exact_blocks))
+            grid = grid or self.grid(pipeline, first, threads, block, exact_blocks)
+            if pipeline.reports:
+                arguments[:8] = self.reports.reserve(pool or self.pool, on_trouble).to_bytes(8, "little")
+            self.queue.add_kernel(grid, arguments)
+            self.dispatches += 1
+
+    def grid(self, pipeline: Pipeline, first: int, threads: int, block: int, exact_blocks: bool) -> Grid:
+        if threads < 0 or block < 1:
+            raise ValueError(f"cannot run {threads} threads in blocks of {block}")
         if block > self.max_block:
             raise Unsupported(f"{self.name} allows blocks of at most {self.max_block} threads, not {block}")
-        if len(arguments) > ARGUMENTS_SIZE:
-            raise Unsupported(f"its arguments take more than {ARGUMENTS_SIZE} bytes")
-        split = max(threads - threads % block, first) if exact_blocks else threads
-        parts = [(first, split, block)] if first < split else []
-        if split < threads:
-            parts.append((split, threads, threads - split))
-        elif not parts:
-            return
         with self._access:
             if self._pipelines.known.get(pipeline.spirv) is not pipeline:
                 raise ValueError("the pipeline belongs to another device")
-            for _, _, size in parts:
-                if size not in pipeline.by_block:
-                    self._pipelines.compile(pipeline, size)
-            arguments[:8] = self._reports.reserve(on_trouble).to_bytes(8, "little")
-            commands, address = self.queue.start_kernel(arguments)
-            for start, end, size in parts:
-                self._pipelines.record(commands, pipeline, address, start, end, size, exact_blocks)
-            self.dispatches += 1
+            return self._pipelines.plan(pipeline, first, threads, block, exact_blocks)
 
     def start(self) -> None:
         """Submit what has been recorded, without waiting for it, if the device has nothing else to do."""
@@ -287,9 +292,15 @@ class Device:
 
     def finish(self, abandon: Callable[[], bool] | None = None) -> None:
         """Wait for the recorded kernels. If `abandon` turns true during a long wait, the device is given up."""
-        with self._access:
-            self.queue.abandon = abandon
-            self._reports.check()
+        queue = self.queue
+        with self.lock:
+            if queue.failure:
+                raise VulkanError(queue.failure)
+            queue.abandon = abandon
+            try:
+                self.reports.check()
+            finally:
+                queue.abandon = None
 
     def probe(self, spirv: bytes) -> bool:
         """Whether the driver silently cuts long loops short. Only the first call for each driver runs the kernel."""
@@ -299,6 +310,7 @@ class Device:
                 for offset, value in _PROBE_ARGUMENTS.items():
                     arguments[offset : offset + 8] = value.to_bytes(8, "little")
                 self.cuts_loops = self.dispatch(self.pipeline(spirv), arguments, 1, 1).cut
+                self.pool.release_empty_slabs()
                 self.dispatches -= 1  # it is not the program's, and counts should not depend on the cache
                 cache.write(self._probe_entry, b"cuts" if self.cuts_loops else b"runs")
             return self.cuts_loops

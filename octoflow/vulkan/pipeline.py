@@ -1,21 +1,27 @@
 """Turns SPIR-V into compute pipelines, and records the dispatches that cover a grid."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from octoflow import cache, trace
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
+from octoflow.vulkan.commands import record_barrier
 from octoflow.vulkan.errors import VulkanError
-from octoflow.vulkan.spirv import can_fail
+from octoflow.vulkan.spirv import can_fail, has_loops
 
 _PUSH_BYTES = 24  # three u64: the address of the arguments, the first thread, and the end of the threads
 _CACHE_HEADER_BYTES = 32
+_MOST_GRIDS = 64  # that a pipeline remembers
+_COMPUTE_STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _MOST_THREADS = 1 << 31  # in one vkCmdDispatch, so that a shader may number them in 32 bits before adding `first`
 _SPREAD_SHIFT = 56  # where the spread lies in the word that holds the first thread
 _WARP_BITS = 5
 _LANES_AT_ONCE = 1 << 18  # measured on an H100: a few times what it holds of a kernel that needs many registers
+
+# Records a barrier and a kernel's dispatches, given a command buffer and the address of the arguments.
+Grid = Callable[[CData, int], None]
 
 
 def spread_of(threads: int) -> int:
@@ -41,7 +47,10 @@ class Pipeline:
         self.spirv = spirv
         self.lasting = lasting
         self.may_part = can_fail(spirv)  # a kernel without checks is a regular one, whose threads keep together
+        self.loops = has_loops(spirv)
+        self.reports = self.may_part or self.loops  # whether it needs a status
         self.users = 0
+        self.grids: dict[tuple[int, int, int, bool], Grid] = {}
         self.by_block: dict[int, CData] = {}
         self.compiling = threading.Lock()
 
@@ -128,20 +137,35 @@ class Pipelines:
         api.check(lib.vkGetPipelineCacheData(self._device, driver_cache, size, data), "save a pipeline")
         return bytes(ffi.buffer(data, size[0]))
 
-    def record(
-        self, commands: CData, pipeline: Pipeline, arguments: int, start: int, end: int, block: int, waits: bool
-    ) -> None:
-        """Record the dispatches for threads `start` up to `end`."""
-        lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.by_block[block])
-        push = self._push
-        may_spread = self.is_hardware and not waits and block % (1 << _WARP_BITS) == 0
-        spread = spread_of(end - start) if may_spread and pipeline.may_part else 0
-        for first, x, y in fold_grid((end - start) << spread, block, self._most_x, self._most_y):
-            push[0], push[1], push[2] = arguments, start + (first >> spread) | spread << _SPREAD_SHIFT, end
-            lib.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSH_BYTES, push)
-            lib.vkCmdDispatch(commands, x, y, 1)
+    def plan(self, pipeline: Pipeline, first: int, threads: int, block: int, waits: bool) -> Grid:
+        """For threads `first` up to `threads`. If the kernel `waits`, a partial last block is a smaller workgroup."""
+        split = max(threads - threads % block, first) if waits else threads
+        dispatches = []
+        for start, end, size in ((first, split, block), (split, threads, threads - split)):
+            if start < end:
+                self.compile(pipeline, size)
+                may_spread = self.is_hardware and not waits and size % (1 << _WARP_BITS) == 0
+                spread = spread_of(end - start) if may_spread and pipeline.may_part else 0
+                for done, x, y in fold_grid((end - start) << spread, size, self._most_x, self._most_y):
+                    position = start + (done >> spread) | spread << _SPREAD_SHIFT
+                    dispatches.append((pipeline.by_block[size], position, end, x, y))
+        layout, push = self._layout, self._push
+
+        def record(commands: CData, arguments: int) -> None:
+            record_barrier(commands)
+            push[0] = arguments
+            for handle, push[1], push[2], x, y in dispatches:
+                lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, handle)
+                lib.vkCmdPushConstants(commands, layout, _COMPUTE_STAGE, 0, _PUSH_BYTES, push)
+                lib.vkCmdDispatch(commands, x, y, 1)
+
+        if len(pipeline.grids) == _MOST_GRIDS:
+            pipeline.grids.clear()
+        pipeline.grids[first, threads, block, waits] = record
+        return record
 
     def destroy(self, pipeline: Pipeline) -> None:
+        pipeline.grids.clear()
         for handle in self.known.pop(pipeline.spirv).by_block.values():
             lib.vkDestroyPipeline(self._device, handle, NULL)
 

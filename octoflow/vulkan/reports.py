@@ -1,68 +1,82 @@
-"""The status buffers of dispatches that have been recorded but not yet checked. Each has one to itself."""
+"""The status buffers of dispatches that have been listed but not yet checked. Each has one to itself.
+
+A kernel that writes to its status also rings a bell in the host's memory. While that is silent, nothing is fetched.
+"""
 
 from collections.abc import Callable
 
 from octoflow.vulkan import status
 from octoflow.vulkan.allocation import Allocator
-from octoflow.vulkan.api import ffi, lib
+from octoflow.vulkan.api import ffi
 from octoflow.vulkan.commands import Queue
-from octoflow.vulkan.pool import Buffer
+from octoflow.vulkan.errors import OutOfDeviceMemory
+from octoflow.vulkan.pool import Buffer, Pool
 from octoflow.vulkan.status import Status
 from octoflow.vulkan.transfers import Transfers
 
 MOST_UNCHECKED = 512  # more than a compilation records between two reads
 
-_HEADER = status.HEADER.size
+Listener = Callable[[Status], object]
 
 
 class Reports:
     def __init__(self, allocator: Allocator, queue: Queue, transfers: Transfers) -> None:
         self._queue = queue
         self._transfers = transfers
-        self._statuses = Buffer.covering(allocator.on_device(MOST_UNCHECKED * status.SIZE))
-        self._headers = allocator.on_host(MOST_UNCHECKED * _HEADER)
-        self._header_bytes = ffi.buffer(ffi.cast("char *", self._headers.address), self._headers.size)
-        regions = [(slot * status.SIZE, slot * _HEADER, _HEADER) for slot in range(MOST_UNCHECKED)]
-        self._regions = ffi.new("VkBufferCopy[]", regions)
-        self._listeners: list[Callable[[Status], object]] = []
-        self._requested = 0
-        self._are_zero = False
+        bell = allocator.shared(4, near_device=False)
+        self._bell = bell.view.cast("I")
+        self._bell[0] = 0
+        self._clean = bytes(status.HEADER.size), bell.address.to_bytes(8, "little")
+        self._lent: list[tuple[Buffer, Pool]] = []
+        self._unchecked: list[tuple[Buffer, Listener]] = []
 
-    def reserve(self, on_trouble: Callable[[Status], object]) -> int:
+    def new_status(self, pool: Pool) -> Buffer:
+        buffer = pool.allocate(status.SIZE, is_exact=True)
+        for offset, data in zip((0, status.BELL), self._clean, strict=True):
+            self._transfers.upload_staged(buffer, offset, ffi.from_buffer(data), len(data))
+        return buffer
+
+    def reserve(self, pool: Pool, on_trouble: Listener) -> int:
         """The address of a clean status. `check` calls `on_trouble` unless it stays so."""
-        if len(self._listeners) == MOST_UNCHECKED:
-            self.check()
-        if not self._are_zero:
-            self._transfers.fill(self._statuses, 0, self._statuses.size, bytes(8))
-            self._are_zero = True
-        self._listeners.append(on_trouble)
-        return self._statuses.address + (len(self._listeners) - 1) * status.SIZE
+        buffer = pool.statuses.pop() if pool.statuses else self._another(pool)
+        self._lent.append((buffer, pool))
+        self._unchecked.append((buffer, on_trouble))
+        return buffer.address
 
-    def request(self) -> None:
-        """Have the headers come back with the next submission, so that `check` needs none of its own."""
-        if self._requested < len(self._listeners):
-            self._requested = count = len(self._listeners)
-            batch, _ = self._queue.start_transfer((self._statuses.address,))
-            lib.vkCmdCopyBuffer(batch.commands, self._statuses.handle, self._headers.buffer, count, self._regions)
+    def _another(self, pool: Pool) -> Buffer:
+        if len(self._unchecked) >= MOST_UNCHECKED:
+            self.check()
+        try:
+            return pool.statuses.pop() if pool.statuses else self.new_status(pool)
+        except OutOfDeviceMemory:
+            self.check()
+            return pool.statuses.pop() if pool.statuses else self.new_status(pool)
+
+    def watch(self, statuses: list[tuple[Buffer, Listener]]) -> None:
+        """For those that belong to a chain."""
+        if len(self._unchecked) >= max(MOST_UNCHECKED, 64 * len(statuses)):
+            self.check()
+        self._unchecked += statuses
 
     def check(self) -> None:
-        """Wait for the unchecked dispatches, and tell of those that went wrong, in their order."""
-        if not self._listeners:
-            return
-        self.request()
+        """Wait for the device, and tell of the dispatches that went wrong, in their order."""
         self._queue.finish()
-        listeners, self._listeners, self._requested = self._listeners, [], 0
-        headers = self._header_bytes[: len(listeners) * _HEADER]
-        if headers.count(0) == len(headers):
-            return
-        self._are_zero = False
-        for slot, (inverted_thread, written, cut, _) in enumerate(status.HEADER.iter_unpack(headers)):
-            if inverted_thread or written:
-                listeners[slot](Status(self._lowest_fault(slot), bool(cut)))
-            elif cut:
-                listeners[slot](Status(None, True))
+        if self._bell[0]:
+            self._bell[0] = 0
+            for buffer, listener in dict.fromkeys(self._unchecked):
+                self._tell(buffer, listener)
+        for buffer, pool in self._lent:
+            pool.statuses.append(buffer)
+        self._lent.clear()
+        self._unchecked.clear()
 
-    def _lowest_fault(self, slot: int) -> status.Fault:
-        copy = ffi.new("char[]", status.SIZE)
-        self._transfers.download_staged(self._statuses, slot * status.SIZE, copy, status.SIZE)
-        return status.lowest_fault(bytes(ffi.buffer(copy)))
+    def _tell(self, buffer: Buffer, listener: Listener) -> None:
+        copy = bytearray(status.SIZE)
+        self._transfers.download_staged(buffer, 0, ffi.from_buffer(copy), status.SIZE)
+        inverted_thread, written, cut, spare = status.HEADER.unpack_from(copy)
+        if inverted_thread or written or cut or spare:
+            self._transfers.fill(buffer, 0, status.HEADER.size, bytes(8))
+        if inverted_thread or written:
+            listener(Status(status.lowest_fault(bytes(copy)), bool(cut)))
+        elif cut:
+            listener(Status(None, True))

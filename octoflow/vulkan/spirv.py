@@ -15,6 +15,7 @@ _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _OP_CAPABILITY = 15, 16, 17
 _OP_TYPE_BOOL, _OP_TYPE_INT, _OP_TYPE_FLOAT, _OP_TYPE_VECTOR = 20, 21, 22, 23
 _OP_TYPE_ARRAY, _OP_TYPE_STRUCT, _OP_TYPE_POINTER = 28, 30, 32
 _OP_CONSTANT, _OP_SPEC_CONSTANT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_VARIABLE = 43, 50, 54, 56, 59
+_LOOP_MERGE = (4 << 16 | 246).to_bytes(4, "little")  # the first word of an OpLoopMerge without parameters
 _WORKGROUP = 4
 _COMPUTE = 5
 _MAIN = int.from_bytes(b"main", "little")
@@ -113,6 +114,11 @@ def needs_of(spirv: bytes) -> Needs:
 def can_fail(spirv: bytes) -> bool:
     """Our emitter sets the lowest bit of the generator's word in a module that holds no check."""
     return not spirv[8] & 1
+
+
+def has_loops(spirv: bytes) -> bool:
+    """An operand that looks like an OpLoopMerge only makes this err towards true."""
+    return _LOOP_MERGE in spirv
 
 
 def source_of(spirv: bytes) -> bytes:

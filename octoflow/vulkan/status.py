@@ -1,7 +1,8 @@
 """The buffer in which kernels report faults.
 
 It starts with four u32: 0xFFFFFFFF minus the lowest failing thread (so that an atomic maximum finds it, and 0 means
-none), the number of fault records written, whether a loop was cut short, and a spare. A ring of records follows.
+none), the number of fault records written, whether a loop was cut short, and a spare. A ring of records follows,
+and then the address of a u32 that is set to 1 by whoever writes here.
 """
 
 from struct import Struct
@@ -10,7 +11,8 @@ from typing import NamedTuple
 HEADER = Struct("<4I")
 RECORD = Struct("<4I2q")  # thread, site, code, via, x, y
 RING_RECORDS = 1024
-SIZE = HEADER.size + RING_RECORDS * RECORD.size
+BELL = HEADER.size + RING_RECORDS * RECORD.size
+SIZE = BELL + 8
 
 
 class Fault(NamedTuple):

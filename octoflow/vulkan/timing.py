@@ -12,9 +12,10 @@ from octoflow.vulkan.allocation import Allocator
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
 from octoflow.vulkan.commands import Batch, Queue
 from octoflow.vulkan.device import Device
-from octoflow.vulkan.pool import Buffer
+from octoflow.vulkan.pool import Buffer, Pool
 
 _MOST_STAMPS = 256  # in one batch
+_AFTER_ALL = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 
 
 def _cause() -> Span | None:
@@ -42,15 +43,15 @@ class TimedQueue(Queue):
         self._last_end = 0.0
 
     def _keep_room(self) -> None:
-        if self._batch.is_recording and len(self._stamps[self._batch].causes) > _MOST_STAMPS - 2:
-            self.submit()
+        if self._batch.is_running or len(self._stamps[self._batch].causes) > _MOST_STAMPS - 2:
+            self._with_room()
 
     def _stamp(self, cause: tuple[str, Span] | None) -> None:
-        commands, stamps = self._batch.commands, self._stamps[self._batch]
+        steps, stamps = self._batch.steps, self._stamps[self._batch]
         if cause != (stamps.causes or [None])[-1]:
             if not stamps.causes:
-                lib.vkCmdResetQueryPool(commands, stamps.pool, 0, _MOST_STAMPS)
-            lib.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, stamps.pool, len(stamps.causes))
+                steps.append((lib.vkCmdResetQueryPool, stamps.pool, 0, _MOST_STAMPS))
+            steps.append((lib.vkCmdWriteTimestamp, _AFTER_ALL, stamps.pool, len(stamps.causes)))
             stamps.causes.append(cause)
 
     def start_transfer(self, addresses: tuple[int, ...], staged: int = 0) -> tuple[Batch, int]:
@@ -59,14 +60,15 @@ class TimedQueue(Queue):
         self._stamp(("gpu transfer", span) if span and span.kind == "transfer" else None)  # or it moves a status
         return started
 
-    def start_kernel(self, arguments: bytearray) -> tuple[CData, int]:
+    def add_kernel(self, record: Callable[[CData, int], None], arguments: bytes | bytearray | memoryview) -> None:
         self._keep_room()
-        started, span = super().start_kernel(arguments), _cause()
+        super().add_kernel(record, arguments)
+        kernel, span = self._batch.steps.pop(), _cause()
         self._stamp(("gpu", span) if span else None)
-        return started
+        self._batch.steps.append(kernel)
 
     def submit(self) -> None:
-        if self._batch.is_recording:
+        if self._batch.steps:
             self._stamp(None)
             self._stamps[self._batch].submitted = time.perf_counter()
         super().submit()
@@ -114,11 +116,11 @@ class TracedDevice(Device):
     def _new_queue(self, adapter: Adapter) -> Queue:
         return (TimedQueue if adapter.timestamp_bits else Queue)(self._handle, adapter, self._allocator)
 
-    def allocate(self, size: int, pattern: bytes | None = None) -> Buffer:
+    def allocate(self, size: int, pattern: bytes | None = None, pool: Pool | None = None) -> Buffer:
         if not pattern:
-            return super().allocate(size)
+            return super().allocate(size, None, pool)
         with _transfer("fill", size):
-            return super().allocate(size, pattern)
+            return super().allocate(size, pattern, pool)
 
     def upload(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
         with _transfer("upload", size):

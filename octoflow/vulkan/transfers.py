@@ -1,6 +1,6 @@
 """Moves bytes to, from and within the device. Callers have checked the ranges."""
 
-from octoflow.vulkan.api import CData, ffi, lib
+from octoflow.vulkan.api import CData, ffi
 from octoflow.vulkan.commands import STAGING_SIZE, Batch, Queue
 from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.pool import Buffer
@@ -21,7 +21,7 @@ class Transfers:
             chunk = min(size - done, STAGING_SIZE)
             batch, staged = queue.start_transfer((buffer.address,), chunk)
             ffi.memmove(batch.mapped + staged, source + done, chunk)
-            queue.copy(batch.staging, staged, buffer.handle, buffer.offset + offset + done, chunk)
+            queue.copy(batch.staging, staged, buffer.allocation, buffer.offset + offset + done, chunk)
             if chunk == STAGING_SIZE:
                 queue.submit()
 
@@ -32,7 +32,7 @@ class Transfers:
         for done in range(0, size, STAGING_SIZE):
             chunk = min(size - done, STAGING_SIZE)
             batch, staged = queue.start_transfer((buffer.address,), chunk)
-            queue.copy(buffer.handle, buffer.offset + offset + done, batch.staging, staged, chunk)
+            queue.copy(buffer.allocation, buffer.offset + offset + done, batch.staging, staged, chunk)
             queue.submit()
             if previous:
                 self._collect(*previous)
@@ -50,7 +50,7 @@ class Transfers:
         while done < size and (imported := self._imports.starting_at(address + done, size - done)):
             skipped = address + done - imported.address
             piece = min(size - done, imported.size - skipped)
-            host, device = (imported.buffer, skipped), (buffer.handle, buffer.offset + offset + done)
+            host, device = (imported, skipped), (buffer.allocation, buffer.offset + offset + done)
             source, target = (host, device) if to_device else (device, host)
             self._queue.start_transfer((buffer.address,))
             self._queue.copy(*source, *target, piece)
@@ -74,9 +74,9 @@ class Transfers:
         if head:
             self.upload_staged(buffer, offset, ffi.from_buffer(pattern), head)
         if size > head + tail:
-            batch, _ = self._queue.start_transfer((buffer.address,))
+            self._queue.start_transfer((buffer.address,))
             word = int.from_bytes(pattern[head : head + 4], "little")
-            lib.vkCmdFillBuffer(batch.commands, buffer.handle, buffer.offset + offset + head, size - head - tail, word)
+            self._queue.fill(buffer.allocation, buffer.offset + offset + head, size - head - tail, word)
         if tail:
             self.upload_staged(buffer, offset + size - tail, ffi.from_buffer(pattern[head:]), tail)
 
@@ -85,5 +85,5 @@ class Transfers:
         if size:
             self._queue.start_transfer((source.address, target.address))
             self._queue.copy(
-                source.handle, source.offset + source_offset, target.handle, target.offset + target_offset, size
+                source.allocation, source.offset + source_offset, target.allocation, target.offset + target_offset, size
             )
