@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import front_end, queries, stages, steps, tables, twins, waiting
+from benchmarks import arrays, front_end, queries, stages, steps, tables, twins, waiting
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
@@ -22,6 +22,9 @@ BENCHMARKS = {
     "parse": front_end.front_end,
     "latency": new_kernels,
     "compile": whole_compilations,
+    "fused": arrays.fused,
+    "single": arrays.single,
+    "short": arrays.short,
     "gpu": whole_arrays,
     "store": store.first_result,
     "levels": store.memory_levels,

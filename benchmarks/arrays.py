@@ -102,9 +102,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.2f} µs"
 
 
-def _rows(
-    expressions: tuple[str, ...], length: int, settings: Settings, targets: dict[str, float]
-) -> Iterator[Row]:
+def _rows(expressions: tuple[str, ...], length: int, settings: Settings, targets: dict[str, float]) -> Iterator[Row]:
     rounds, inputs = settings.repeats + 3, _inputs(length)
     for text, ours in zip(expressions, _ours(expressions, length, rounds), strict=True):
         for peer, target in targets.items():

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+from benchmarks import arrays
 from benchmarks.latency import report as latency
 from benchmarks.measure import PROGRAMS, ROOT, Settings
 from benchmarks.sources import varied_source
@@ -34,3 +35,8 @@ def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):
     assert "Memory while making garbage" in table
     assert "no hardware GPU" in table
     assert table.count("DuckDB") == 2
+
+
+def test_array_expressions_agree_with_their_peers(compiler):
+    rows = [*arrays.fused(Settings(1, 0.01)), *arrays.single(Settings(1, 0.1))]
+    assert {row.peer.split()[0] for row in rows} == {"NumPy", "numexpr"}
