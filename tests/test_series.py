@@ -264,3 +264,9 @@ def test_the_example(octoflow):
     lines = octoflow(Path(__file__).parent.parent / "examples/series/signals.flow")[1].split("\n")
     assert [float(cell) for cell in lines[3].split()] == equity.iloc[-1].round().tolist()
     assert [float(cell) for cell in lines[7].split()] == (100 * (equity / equity.cummax() - 1).min()).round().tolist()
+
+
+def test_an_error_in_a_library_file_that_a_cached_program_names(octoflow):
+    source = 'use "stdlib/series/rolling"\nprint(rolling_mean([1], 0))'
+    for _ in range(2):
+        assert octoflow("main.flow", source=source)[2].startswith("main.flow:2:7: error[runtime]: rolling_mean")

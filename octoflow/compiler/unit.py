@@ -122,7 +122,8 @@ class Unit:
     def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
         wasm, layout, entries, stored, pinned = marshal.loads(data)
         home = os.path.join(HOME, "")  # every file outside it is pinned
-        files = [(path if path in pinned else home + path, library, at) for path, library, at in stored]
+        # A None is for a file that was sought in vain, such as "stdlib/query.flow" beside the program.
+        files = [(home + path if pinned.get(path) is None else path, library, at) for path, library, at in stored]
         unit = cls(request.changed(pinned=pinned), wasm, layout, entries, files, make_spirv)
         unit._digest = layout.get("digest")
         return unit
