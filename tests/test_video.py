@@ -1,6 +1,7 @@
 """Videos through a pipeline: their pixels, timing and sound, and what a frame costs."""
 
 import json
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 from media_samples import frames_of, scene, smooth_frame, sound_of, write_video
 from PIL import Image
 from test_images import errors, folder, run, write_cube  # noqa: F401
+
+from benchmarks import steps
+from benchmarks.measure import Settings
 
 
 def assert_frames(path, times, pictures, slack=0.0006):
@@ -131,3 +135,14 @@ def test_memory_stays_level(octoflow):
     source = 'emit(tap("in.mp4") |> blur(1) |> ema(0.5), "out.mp4")'
     assert octoflow("main.flow", "--allow-read", "--allow-write", "--max-memory", "24M", source=source)[0] == 0
     assert len(frames_of("out.mp4")) == 150
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.delitem(sys.modules, "octoflow.services.video_input", raising=False)
+    assert "needs av; install OctoFlow's `images` extra" in errors('tap("a.mp4")')[0]
+
+
+def test_the_benchmarks_agree_with_their_peers(compiler):
+    settings = Settings(repeats=1, scale=0.002)
+    assert (len(list(steps.images(settings))), len(list(steps.series(settings)))) == (7, 21)

@@ -33,8 +33,8 @@ _MODULES = {
     "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",
     "tables": "read_csv write_csv read_numbers",
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
-    "video_input": "open_frames next_frame",
-    "video_output": "open_recording record_frame finish_recording",
+    "video_input": "read_video read_frame",
+    "video_output": "write_video write_frame finish_video",
 }
 SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

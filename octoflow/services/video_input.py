@@ -41,12 +41,12 @@ class Frames(Handle):
         self._frames.close()
 
 
-def open_frames(bridge: Bridge, path: str, is_animation: bool) -> str:
+def read_video(bridge: Bridge, path: str, is_animation: bool) -> str:
     bridge.permissions.require("read", path)
     return bridge.hold(Frames(_animation(path) if is_animation else _video(path)))
 
 
-def next_frame(frames: Frames) -> Picture | None:
+def read_frame(frames: Frames) -> Picture | None:
     return frames.take()
 
 

@@ -204,16 +204,16 @@ def _opaque(picture: Picture) -> Any:
     return flattened(image_of(picture), "black") if picture["alpha"] else image_of(picture)
 
 
-def open_recording(bridge: Bridge, path: str) -> str:
+def write_video(bridge: Bridge, path: str) -> str:
     return bridge.hold(Recording(bridge, path))
 
 
-def record_frame(recording: Recording, picture: Picture) -> None:
+def write_frame(recording: Recording, picture: Picture) -> None:
     with _explained(recording.path):
         recording.add(picture)
 
 
-def finish_recording(recording: Recording) -> None:
+def finish_video(recording: Recording) -> None:
     with _explained(recording.path):
         recording.finish()
 
