@@ -263,3 +263,11 @@ def test_streams_give_the_same_bits(tmp_path, chunk):
     found = results(in_chunks + at_once, setup=setup, grants=["read"], u=u)
     assert found[: len(steps)] == found[len(steps) :]
     assert found[2]["x_median"] == [pytest.approx(np.median(as_lists(t)["x"]))]
+
+
+@pytest.mark.parametrize("longest", [16, 80])
+def test_many_strings(longest):
+    rng = random.Random(8)
+    words = ["".join(rng.choices("\0ab\x7fé東😀", k=rng.randrange(longest))) for _ in range(6000)]
+    (found,) = results(["t |> sort(s)"], t=pd.DataFrame({"s": [None, *words]}, dtype=object))
+    assert found["s"] == [*sorted(words), None]
