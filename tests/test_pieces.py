@@ -156,3 +156,9 @@ def test_code_that_is_far_longer_than_its_estimate(compiler, tmp_path):
     body = "a[a[a[i]]] ^= a[a[a[a[i]]]] & 1\n" * 300
     path.write_text(f"fn f(a: [int], i: int)\n{body}end\nlet a = [1, 0, 3, 2]\nf(a, 2)\nprint(a)\n")
     assert_runs_as_under_stage_0(compiler, path)
+
+
+def test_an_accumulator_with_a_long_clause(octoflow):
+    terms = " + ".join(f"({' + '.join(['x'] * 50)})" for _ in range(20))
+    source = f"accumulator total\n  start() = 0\n  step(s, x) = s + {terms}\n  merge(a, b) = a + b\nend\n"
+    assert octoflow("main.flow", source=source + "print([1, 2] |> total)") == (0, "3000\n", "")
