@@ -119,7 +119,7 @@ def images(settings: Settings) -> Iterator[Row]:
     import numpy as np
     from PIL import Image, ImageFilter
 
-    width, height = (max(round(side * settings.scale**0.5 / 12), 4) * 12 for side in _FRAME)
+    width, height = (max(round(side * settings.scale**0.5 / 12), 20) * 12 for side in _FRAME)
     random = np.random.default_rng(0)
 
     def picture(across: int, down: int, channels: int) -> Image.Image:
@@ -160,8 +160,8 @@ def images(settings: Settings) -> Iterator[Row]:
             source += f'\nlet {stem} = tap("{stem}.tiff")'
 
         def agrees(number: int, answer: Any) -> bool:
-            # Pillow rounds between steps, and its Gaussian is three boxes.
+            # Pillow rounds between steps, and its Gaussian is three boxes, which treat the edges otherwise.
             with Image.open(folder / f"{number}.tiff") as ours:
-                return bool(abs(np.asarray(ours, np.int16) - np.asarray(answer)).mean() < 1)
+                return bool(abs(np.asarray(ours, np.int16) - np.asarray(answer))[40:-40, 40:-40].mean() < 1)
 
         yield from _compare(folder, source, cases, "Pillow", agrees, settings.repeats)

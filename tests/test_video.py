@@ -95,7 +95,7 @@ def test_the_example(octoflow):
 
 
 def test_a_bad_video_leaves_the_old_output(folder):  # noqa: F811
-    for name, options in {"a.mp4": {}, "b.mp4": {"movflags": "faststart"}, "c.mkv": {}}.items():
+    for name, options in {"a.mp4": {}, "b.mp4": {"movflags": "faststart"}, "c.mkv": {}, "d.avi": {}}.items():
         write_video(name, times=range(100), options=options)
         data = (folder / name).read_bytes()
         (folder / name).write_bytes(data[: len(data) * 2 // 3])
@@ -103,7 +103,7 @@ def test_a_bad_video_leaves_the_old_output(folder):  # noqa: F811
     (folder / "list.mp4").write_text("ffconcat version 1.0\nfile whole.mp4\n")
     (folder / "out.mp4").write_text("old")
     before = sorted(folder.iterdir())
-    names = ["a.mp4", "b.mp4", "c.mkv", "list.mp4"]
+    names = ["a.mp4", "b.mp4", "c.mkv", "d.avi", "list.mp4"]
     for name, error in zip(names, errors(*(f'emit(tap("{name}"), "out.mp4")' for name in names)), strict=True):
         assert f"{name} is cut short" in error
     growing = 'emit(animate(fn(i) resize(first(tap("whole.mp4")), 8 + i, 8) end, 2), "out.mp4")'

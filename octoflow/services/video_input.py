@@ -21,7 +21,8 @@ from octoflow.services.pictures import MOST_PIXELS, Picture
 CAREFUL_CONVERSION = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # A playlist would make FFmpeg open other files or hosts, for which the program has no permission.
 _SELF_CONTAINED = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg", "protocol_whitelist": "none"}
-_MISSING_SECONDS = 0.5  # at the end of a whole file, by how its length was rounded or guessed
+_MISSING_SECONDS = 0.25  # at the end of a whole file, besides its last frame
+_DECLARING_LENGTH = ("matroska", "avi", "flv")  # MP4 has an index to go by, and the others' lengths are guesses
 
 
 class Frames(Handle):
@@ -92,7 +93,7 @@ def _frames_in(container: Any, path: str) -> Iterator[Picture]:
     aspect = fraction(stream.sample_aspect_ratio or Fraction(1))
     start, following = round(start_of(container) / unit), 0
     reformatter, size = VideoReformatter(), None
-    for frame in _decoded(container, stream, path):
+    for frame in _decoded(container, stream, path, 1 / rate):
         size = size or (frame.width, frame.height)  # a recorded call may change size as it goes
         colors = reformatter.reformat(frame, *size, "rgba", interpolation=CAREFUL_CONVERSION)
         turns = round(frame.rotation / 90) % 4
@@ -115,7 +116,7 @@ def _frames_in(container: Any, path: str) -> Iterator[Picture]:
         raise ValueError(f"{path} has no frames")
 
 
-def _decoded(container: Any, stream: Any, path: str) -> Iterator[Any]:
+def _decoded(container: Any, stream: Any, path: str, frame_seconds: Fraction) -> Iterator[Any]:
     """FFmpeg stops quietly where a file was cut, so the packets are held to the length that it declares."""
     reached = 0.0
     for packet in container.demux():
@@ -127,7 +128,9 @@ def _decoded(container: Any, stream: Any, path: str) -> Iterator[Any]:
                 raise ValueError(f"{path} is cut short or damaged, {reached:.1f} s in")
             yield from packet.decode()
     declared = (container.duration or 0) / av.time_base
-    if declared - reached > _MISSING_SECONDS:
+    if container.format.name == "avi":  # FFmpeg scales its length down to fit what is there
+        declared = float(stream.frames * fraction(stream.time_base))
+    if container.format.name.startswith(_DECLARING_LENGTH) and declared - reached > _MISSING_SECONDS + frame_seconds:
         raise ValueError(f"{path} is cut short: it ends after {reached:.1f} s of {declared:.1f}")
 
 
