@@ -13,6 +13,7 @@ from benchmarks.measure import ROOT, NotMeasured, Row, Settings, milliseconds, p
 _NUMBERS = 10_000_000
 _INSTRUMENTS = 2000
 _FRAME = (3840, 2160)
+_RUNS = 3  # for each repeat, on both sides: the first ones also compile, and touch fresh memory
 _PROGRAM = """use "stdlib/images/files"
 fn measure(work, number)
   var best = 1e18
@@ -103,14 +104,14 @@ def series(settings: Settings) -> Iterator[Row]:
         folder = Path(name)
         np.save(folder / "one.npy", prices)
         np.save(folder / "many.npy", matrix)
-        source = _PROGRAM.format(runs=settings.repeats + 1, finish="compute", extension="npy")
+        source = _PROGRAM.format(runs=_RUNS * settings.repeats, finish="compute", extension="npy")
         source += 'let one = whole(tap("one.npy"))\nlet many = whole(tap("many.npy"))'
 
         def agrees(number: int, answer: Any) -> bool:
             # The slack is for the drift in pandas' deviations.
             return np.allclose(np.load(folder / f"{number}.npy"), answer, rtol=1e-9, atol=1e-4, equal_nan=True)
 
-        yield from _compare(folder, source, cases, "pandas", agrees, settings.repeats)
+        yield from _compare(folder, source, cases, "pandas", agrees, _RUNS * settings.repeats)
 
 
 def images(settings: Settings) -> Iterator[Row]:
@@ -153,7 +154,7 @@ def images(settings: Settings) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savetxt(folder / "lut.cube", np.reshape(lut.table, (-1, 3)), header="LUT_3D_SIZE 33", comments="")
-        source = _PROGRAM.format(runs=settings.repeats + 1, finish="packed_pixels", extension="tiff")
+        source = _PROGRAM.format(runs=_RUNS * settings.repeats, finish="packed_pixels", extension="tiff")
         source += 'let lut = load_lut("lut.cube")'
         for stem, image in {"photo": photo, "logo": logo, "small": small}.items():
             image.save(folder / f"{stem}.tiff")
@@ -164,4 +165,4 @@ def images(settings: Settings) -> Iterator[Row]:
             with Image.open(folder / f"{number}.tiff") as ours:
                 return bool(abs(np.asarray(ours, np.int16) - np.asarray(answer))[40:-40, 40:-40].mean() < 1)
 
-        yield from _compare(folder, source, cases, "Pillow", agrees, settings.repeats)
+        yield from _compare(folder, source, cases, "Pillow", agrees, _RUNS * settings.repeats)
