@@ -130,6 +130,20 @@ def test_a_frame_goes_up_once_and_comes_down_once(octoflow, lavapipe, folder):  
         assert list((costs(step, 5) - costs(step, 2)) / 3) == [kernels, 4 * 480 * 360, 4 * pixels]
 
 
+def test_the_last_frame_is_not_computed_again_when_memory_is_collected(octoflow, folder):  # noqa: F811
+    write_video("in.mp4", 320, 240, range(4))
+    source = """for frame in tap("in.mp4") |> resize(300, 200)
+      emit(frame, "out.bmp")
+      for i in range(4)
+        let garbage = repeat("x", 20000000)
+      end
+    end"""
+    words = ["main.flow", "--device", "cpu", "--allow-read", "--allow-write", "--trace", "trace.json"]
+    assert octoflow(*words, source=source, env={"OCTOFLOW_FUSE": "always"})[0] == 0
+    events = json.loads((folder / "trace.json").read_text())
+    assert [event["name"] for event in events if "threads" in event.get("args", {})] == ["along_opaque", "fused"] * 4
+
+
 def test_memory_stays_level(octoflow):
     write_video("in.mp4", 320, 240, range(150))  # 46 MB of pixels, and three times that as planes
     source = 'emit(tap("in.mp4") |> blur(1) |> ema(0.5), "out.mp4")'
