@@ -174,6 +174,16 @@ def test_pending_arrays_keep_no_more_alive_than_computed_ones_would(run):
     assert run(source, max_memory=64 << 20) == "6 82\n"
 
 
+def test_very_long_reductions_keep_the_order_of_short_ones(run):
+    source = """
+    for n in [4096000, 4000123, 4096007]
+      let x = compute(1 / (range(n) % 1009 - 3.3))
+      print("{sum(x * 3 + 1)} {min(x - 1)} {max(f32(x))} {sum(x > 0.01)}")
+    end
+    """
+    assert run(source, "always") == run(source, "never")
+
+
 def test_a_chain_makes_no_temporaries(run):
     source = "let x = range(50000000) / 4\nprint(sum(sqrt(x * x) * 4 - x * 4 + 1))"
     assert run(source, max_memory=32 << 20) == "50000000\n"
