@@ -160,7 +160,7 @@ def group_cases(t):
 
 def join_cases(t, u):
     cases = {}
-    for keys, right in ((["city", "qty"], "u"), (["wide"], "u |> distinct(wide)"), (["price"], "u")):
+    for keys, right in ((["city", "qty"], "u"), (["wide"], "u |> distinct(wide)"), (["price"], "u"), (["id"], "u")):
         other = (u.drop_duplicates("wide") if keys == ["wide"] else u)[[*keys, "x"]]
         left, other = t.assign(i=range(len(t))), other.assign(j=range(len(other)))
         pairs = left.merge(other.dropna(subset=keys), on=keys, suffixes=("", "_right")).sort_values(["i", "j"])
@@ -206,6 +206,12 @@ def test_the_same_bits_on_vulkan(system_lavapipe):
     assert results(steps, "gpu", **frames) == results(steps, "cpu", **frames)
 
 
+def test_a_statistic_does_not_depend_on_its_neighbours():
+    steps = [f"t |> group_by(city) |> agg({asked})" for asked in ("mean(x)", "std(x)", "mean(x), std(x), skew(x)")]
+    mean, std, together = results(steps, t=random_frame(4, 40_000)[["city", "x"]])
+    assert (mean["x_mean"], std["x_std"]) == (together["x_mean"], together["x_std"])
+
+
 def test_pivot():
     t = random_frame(4, 60).dropna(subset="city").drop_duplicates(["qty", "city"]).dropna(subset="qty")
     check({"t |> pivot(qty, city, x)": t.pivot(index="qty", columns="city", values="x").reset_index()}, t=t)
@@ -249,7 +255,8 @@ def test_streams_give_the_same_bits(tmp_path, chunk):
     t.to_parquet(tmp_path / "t.parquet")
     steps = [
         '@ |> filter(city != "Rome") |> group_by(city, paid) |> agg(count, sum, mean, std, kurtosis, min, last)',
-        "@ |> derive(k = id % 9000) |> group_by(k) |> agg(sum(x), skew(x), max(city), s = squares(price))",
+        # The groups become many only in the last block.
+        "@ |> group_by(k = if x < 0.4 then id else id % 7) |> agg(sum(x), skew(x), max(city), s = squares(price))",
         "@ |> agg(mean(x), median(x))",
         "@ |> drop_null(qty) |> join(u |> select(city, y = x), city, how = left) |> fill_null(0) |> tail(50)",
         "@ |> group_by(city) |> derive(e = x - ema(lag(x) * 2, 0.1), c = total(x)) |> filter(e > rolling_mean(x, 3))",
