@@ -48,6 +48,7 @@ class Exchange:
             "keep_address": self._keep_address,
             "held_type": lambda address: self.request.held_types.get(address, 0),
             "keep_library": self._keep_library,
+            "long_output": lambda output: self._answers.update(output=bytes(output)),
             "answer": self._answers.update,
         }
 
