@@ -56,8 +56,9 @@ class _Job:
     def __init__(self, options: Options) -> None:
         self.options = options
         self._recording: Recording | None = None
-        self.compiler = Compiler(options.compile_on, stage0=options.bootstrap)
-        self.kernels = KernelOptions(options.device, Quota(options.gpu_memory), complain if options.explain else None)
+        quota = Quota(options.gpu_memory)
+        self.compiler = Compiler(options.compile_on, options.bootstrap, quota)
+        self.kernels = KernelOptions(options.device, quota, complain if options.explain else None)
 
     def request(self, path: str, aim: str = "run", emit: str = "wasm") -> Request:
         options = self.options

@@ -76,5 +76,6 @@ def statistics(compiler: Compiler, kernels: KernelOptions) -> dict[str, object]:
     counts = kernels.counters.as_dict()
     return {
         **{name: count + compiler.statistics.get(name, 0) for name, count in counts.items()},
+        "peak_gpu_memory": kernels.quota.peak,
         "phases": compiler.phases,
     }

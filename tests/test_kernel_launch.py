@@ -23,7 +23,8 @@ def run(request, octoflow, lavapipe):
 
 
 def test_python_and_the_runtime_agree_on_their_numbers():
-    text = "".join(path.read_text() for path in [STDLIB / "abi.flow", *STDLIB.glob("runtime/*.flow")])
+    paths = [STDLIB / "abi.flow", STDLIB / "parallel/reduce.flow", *STDLIB.glob("runtime/*.flow")]
+    text = "".join(path.read_text() for path in paths)
     declared = {name: int(value, 0) for name, value in re.findall(r"^let ([A-Z_]+) = (\w+)", text, re.MULTILINE)}
     ours = {name: value for name, value in vars(layout).items() if name.isupper()}
     assert ours == {name: declared[name] for name in ours}

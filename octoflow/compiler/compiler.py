@@ -14,6 +14,7 @@ from octoflow.compiler.unit import Unit
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from octoflow.compiler.search import Reach
+    from octoflow.quota import Quota
 
 RUNTIME_REQUEST = Request(RUNTIME, aim="runtime", placement=Placement(0, 1 << 16, 0, 1))
 # Well clear of the runtime, so that the two can be built at once.
@@ -28,11 +29,13 @@ class Compiler:
 
     `compile_on` is the device for the compiler's own passes. With `stage0`, or OCTOFLOW_STAGE0=1, stage 0 interprets
     the compiler instead. `phases` (seconds by pass) and `statistics` (of its kernels) add up over compilations.
+    A `quota` covers the compiler's own use of a device, which then ends with each compilation.
     """
 
-    def __init__(self, compile_on: str = "auto", stage0: bool = False) -> None:
+    def __init__(self, compile_on: str = "auto", stage0: bool = False, quota: Quota | None = None) -> None:
         self.compile_on = compile_on
         self.stage0 = stage0 or os.environ.get("OCTOFLOW_STAGE0") == "1"
+        self.quota = quota if quota and quota.limit is not None else None
         self.phases: dict[str, float] = {}
         self.statistics: dict[str, int] = {}
         self._runtime: Unit | None = None
@@ -134,6 +137,8 @@ class Compiler:
         with trace.span("compile", f"{request.path} to {request.emit}", device=device):
             if self.stage0:
                 counts = servers.serve(exchange, "stage 0", servers.Interpreted)
+            elif self.quota and device != "cpu":
+                counts = servers.serve(exchange, None, lambda: toolchain().start(device, self.quota))
             else:
                 counts = servers.serve(exchange, device, lambda: toolchain().start(device))
         if exchange.phases or counts:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from octoflow.compiler.unit import File, Unit
+    from octoflow.quota import Quota
 
 MAIN = os.path.join(SELFHOST, "main.flow")
 _FRAMES_SHOWN = 12
@@ -90,7 +91,13 @@ class Resident(Server):
     """`device` is where its passes run."""
 
     def __init__(
-        self, runtime: Unit, compiler: Unit, device: str, timeout: float | None = None, threads: int | None = None
+        self,
+        runtime: Unit,
+        compiler: Unit,
+        device: str,
+        timeout: float | None = None,
+        threads: int | None = None,
+        quota: Quota | None = None,
     ) -> None:
         from octoflow.kernels import KernelOptions, attach
         from octoflow.machine import Machine
@@ -98,7 +105,7 @@ class Resident(Server):
         super().__init__()
         self._compiler = compiler
         self._timeout = timeout
-        self._options = KernelOptions(device=device, threads=threads, for_compiler=True)
+        self._options = KernelOptions(device, quota, threads=threads, for_compiler=True)
         self._machine = Machine(runtime, self, _write)
         attach(self._machine, self._options, None)
         self._machine.load(compiler)
@@ -137,9 +144,9 @@ class Resident(Server):
 _idle: dict[str, list[Server]] = {}
 
 
-def serve(exchange: Exchange, kind: str, start: Callable[[], Server]) -> dict[str, int]:
-    """Answers a request on an idle server of this kind, or on a new one."""
-    idle = _idle.setdefault(kind, [])
+def serve(exchange: Exchange, kind: str | None, start: Callable[[], Server]) -> dict[str, int]:
+    """Answers a request on an idle server of this kind, or on a new one. A server of no kind is not kept."""
+    idle = _idle.setdefault(kind, []) if kind else []
     try:
         server = idle.pop()
     except IndexError:
@@ -149,7 +156,10 @@ def serve(exchange: Exchange, kind: str, start: Callable[[], Server]) -> dict[st
     except BaseException:
         server.close()
         raise
-    idle.append(server)
+    if kind:
+        idle.append(server)
+    else:
+        server.close()
     return counts
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from octoflow.compiler.request import Request
+    from octoflow.quota import Quota
 
 PREBUILT = os.path.join(os.path.dirname(__file__), "prebuilt.bin")
 
@@ -58,9 +59,9 @@ class Toolchain:
             Unit.from_bytes(compiler, COMPILER_REQUEST, _NATIVE.make_spirv),
         )
 
-    def start(self, device: str) -> servers.Server:
+    def start(self, device: str, quota: Quota | None = None) -> servers.Server:
         """A server that knows the library already, from an image of one that has read it."""
-        server = servers.Resident(self.runtime, self.compiler, device)
+        server = servers.Resident(self.runtime, self.compiler, device, quota=quota)
         found = cache.open_large(self.image_name())
         file, size = found or self._new_image()
         with file:

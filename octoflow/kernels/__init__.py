@@ -42,9 +42,10 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.requests.update({request: on_first_use(request) for request in _REQUESTS})
     machine.services["gpu_info"] = lambda: launcher().gpu_info()
     machine.services["use_device"] = lambda number: launcher().use_device(number)
+    machine.services["gpu"] = lambda *order: launcher().manual.serve(*order)
     machine.services["octo_compile"] = lambda source: launcher().code.modules.octo_compile(source)
     machine.services["function_facts"] = lambda count, types: launcher().code.function_facts(count, types)
-    machine.services["start_compiler"] = lambda: compiler and compiler.start_ahead()
+    machine.services["start_compiler"] = lambda: compiler.start_ahead() if compiler else None
     machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
 
     def run_first_child(source: str, grants: list[object]) -> object:

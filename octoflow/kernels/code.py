@@ -85,7 +85,7 @@ class Code:
         key = program.number, kernel, missing, *types
         if key not in self._late:
             if len(self._late) == MOST_LATE_UNITS:
-                return self._move_in(self.modules.late_guest(self._context, kernel, missing, tuple(types))) + 1
+                return self.move_in(self.modules.late_guest(self._context, kernel, missing, tuple(types))) + 1
             try:
                 unit = self._compiler.unit(self._context.late_request(kernel, missing, types))
             except CompileError as error:
@@ -113,14 +113,17 @@ class Code:
 
     def _admit(self, string: int, types: int, count: int, path: str = GUEST_PATH) -> int:
         source = self._held.get(string) or self.modules.source(self._words.text(string), path)
-        descriptor = self._move_in(self.modules.guest(source, tuple(self._words.run(types, count))))
+        descriptor = self.move_in(self.modules.guest(source, tuple(self._words.run(types, count))))
         if string in self._held:
             return descriptor
         self._held[string] = source
         source.holders += 1
         return descriptor + 1
 
-    def _move_in(self, guest: Guest) -> int:
+    def guest_numbered(self, kernel_number: int) -> Guest | None:
+        return self._guest if self._guest and self._guest.number == kernel_number else None
+
+    def move_in(self, guest: Guest) -> int:
         if guest is not self._guest:
             self._machine.admit(guest.unit, guest.statics)
             self._words[guest.unit.descriptor + layout.KERNEL_NUMBER] = guest.number

@@ -8,6 +8,8 @@ from octoflow.kernels import layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from octoflow.engine import Memory
 
 # The members of Base in stdlib/abi.flow that an array on a device can hold, with their sizes.
@@ -37,6 +39,10 @@ class Words:
 
     def run(self, address: int, count: int) -> list[int]:
         return self.all[address >> 3 : (address >> 3) + count].tolist()
+
+    def put(self, address: int, words: Iterable[int]) -> None:
+        for index, word in enumerate(words):
+            self[address + 8 * index] = word
 
     def text(self, string: int) -> str:
         start = string + self[string + layout.STRING_OFFSET]
@@ -103,6 +109,14 @@ class Job:
     @property
     def name(self) -> str:
         return self._words.text(self._words[self.kernel + layout.KERNEL_NAME])
+
+    def items(self) -> Iterator[tuple[str, int, int]]:
+        """The name, type code and offset of each argument and global."""
+        words = self._words
+        for index in range(words[self.kernel + layout.KERNEL_ARGUMENTS] + words[self.kernel + layout.KERNEL_GLOBALS]):
+            item = self.kernel + layout.KERNEL_ITEMS + index * layout.ITEM_SIZE
+            name = words.text(words[item + layout.ITEM_NAME])
+            yield name, words[item + layout.ITEM_TYPE], words[item + layout.ITEM_OFFSET]
 
     def written(self) -> set[int]:
         return {array for array, written in zip(self.arrays, self.uses[2::3], strict=True) if written}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from octoflow.compiler import Compiler
+    from octoflow.kernels.manual import Manual
     from octoflow.kernels.offload import Offload
     from octoflow.kernels.options import KernelOptions
     from octoflow.machine import Machine
@@ -41,6 +42,7 @@ class Launcher:
         self._placement = placement = Placement(options, cores, self.code.identity)
         self._workers = Workers(cores, machine, self._words, lambda: placement.may_move, options.for_compiler)
         self._offload: Offload | None = None
+        self._manual: Manual | None = None
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
         self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
         self._explained: set[str] = set()
@@ -59,6 +61,9 @@ class Launcher:
         return {
             layout.ASK_CONFIGURE: self._configure,
             layout.ASK_PLACE: self._place,
+            layout.ASK_PIECES: self._place_in_pieces,
+            layout.ASK_RECORD: lambda *name: self.manual.record(*name),
+            layout.ASK_DROP_CHAIN: lambda *name: self.manual.drop(*name),
             layout.ASK_WATCH: self._watch,
             layout.ASK_RALLY: self._rally,
             layout.ASK_JOIN: self._join,
@@ -74,7 +79,7 @@ class Launcher:
         }
 
     def gpu_info(self) -> dict[str, object]:
-        offload = None if self._options.device == "cpu" else self._open()
+        offload = self.open_device()
         return {"name": offload.device.name if offload else "cpu", "available": offload is not None}
 
     def use_device(self, number: int) -> bool:
@@ -121,9 +126,12 @@ class Launcher:
         """A run that was stopped may have left its job open, with helpers at work."""
         self._words[layout.JOB_GATE] = 0
         self._words[layout.JOB_PAUSE] = self._words[layout.JOB_SERIAL]
+        self._words[layout.RECORDED_USES] = self._words[layout.RECORDS_LIBRARY] = 0
         self._workers.end_run()
         if self._offload is not None:
             self._use_device(type(self._offload).finish)
+        if self._manual is not None and not self._words[layout.INTERRUPT]:
+            self._manual.check_unheard()
 
     # The device
 
@@ -131,10 +139,8 @@ class Launcher:
         job = Job(self._words, first)
         if self._is_decided and not job.flags & layout.KERNEL_ON_CPU and self._offload:
             with self._device_lock:
-                if self._offload.run(job) is None:
-                    return 1
-            self._options.counters.fallbacks += 1
-            return 0
+                refusal = self._offload.run(job)
+            return 1 if refusal is None else self._fall_back(self._offload, job, refusal)
         if first:
             self._placement.ran_on_cpu(job, 0, first, time.perf_counter() - self._workers.slow_since)
         wants_device, reason = self._placement.decide(job)
@@ -143,14 +149,60 @@ class Launcher:
             if offload is None:
                 reason = "there is no GPU"
             elif refusal := self._try_device(offload, job):
-                self._options.counters.fallbacks += 1
-                reason = refusal
+                return self._fall_back(offload, job, refusal)
             else:
                 self._explain(job, offload.device.name, reason)
                 return 1
+        return self._leave_on_cpu(job, reason)
+
+    def _leave_on_cpu(self, job: Job, reason: str) -> int:
         self._explain(job, "the CPU", reason)
         self._on_cpu = job, time.perf_counter()
         return 0
+
+    def _fall_back(self, offload: Offload, job: Job, refusal: str) -> int:
+        if offload.can_cut(job, refusal):
+            self._explain(job, f"{offload.device.name} in pieces", refusal)
+            return layout.IN_PIECES
+        self._options.counters.fallbacks += 1
+        return self._leave_on_cpu(job, refusal)
+
+    def _place_in_pieces(self, *_unused: int) -> int:
+        assert self._offload
+        with self._device_lock:
+            refusal = self._offload.run(Job(self._words, 0), in_pieces=True)
+        if refusal is None:
+            return 1
+        self._options.counters.fallbacks += 1
+        return self._leave_on_cpu(Job(self._words, 0), refusal)
+
+    def open_device(self) -> Offload | None:
+        """None under `--device cpu`, or if there is no GPU."""
+        return None if self._options.device == "cpu" else self._open()
+
+    def with_device(self, action: Callable[..., Result], *arguments: object) -> Result | None:
+        """Calls the action with the offload, if there is one."""
+        if self._offload is None:
+            return None
+        from octoflow.vulkan import VulkanError
+
+        try:
+            return self._use_device(action, *arguments)
+        except VulkanError as failure:
+            raise FlowFault(f"{self._offload.device.name} failed: {failure}") from None
+
+    @property
+    def manual(self) -> Manual:
+        if self._manual is None:
+            from octoflow.kernels.manual import Manual
+
+            self._manual = Manual(self, self._words, self.code, self._options)
+        return self._manual
+
+    def explain_once(self, line: str) -> None:
+        if self._options.explain and line not in self._explained:
+            self._explained.add(line)
+            self._options.explain(line)
 
     def _open(self) -> Offload | None:
         if self._offload is None and self._placement.has_hardware:
@@ -244,6 +296,8 @@ class Launcher:
         _launchers.discard(self)
         self._workers.close()
         self._placement.close()
+        if self._manual is not None:
+            self._manual.close()
         if self._offload is not None:
             self._offload.close()
 

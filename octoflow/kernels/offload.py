@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
 from octoflow.kernels import costs, layout
+from octoflow.kernels.pieces import Pieces, windows_of
 from octoflow.kernels.residence import Residence
 from octoflow.kernels.workers import usable_cores
 from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError, open_device
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.options import KernelOptions
     from octoflow.kernels.traffic import Traffic
-    from octoflow.vulkan import Device, Fault, Pipeline, Status
+    from octoflow.vulkan import Device, Pipeline, Status
     from octoflow.vulkan.reports import Listener
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
 _LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
+_CUT_SHORT = "the driver cut a long loop short"
 
 _devices: dict[str | int, Device | None] = {}
 _opening = threading.Lock()
@@ -53,6 +55,10 @@ def shared_device(choice: str | int) -> Device | None:
         return known
 
 
+class NoRoom(str):
+    """A refusal for want of memory."""
+
+
 class Offload:
     """One machine's use of a device."""
 
@@ -69,20 +75,20 @@ class Offload:
         self._pipelines: dict[int, Pipeline] = {}
         self._is_closed = False
 
-    def run(self, job: Job) -> str | None:
+    def run(self, job: Job, in_pieces: bool = False) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
         device = self.device
         try:
-            pipeline = self._pipelines.get(job.number) or self._prepare(job)
+            pipeline = self.pipeline_of(job)
             with device.lock:
                 before = device.queue.submissions
                 try:
-                    return self._run(job, pipeline)
+                    return self._run_in_pieces(job, pipeline) if in_pieces else self._run(job, pipeline)
                 finally:
                     self._options.counters.submissions += device.queue.submissions - before
         except (OutOfDeviceMemory, Unsupported) as refusal:
             self.residence.forget_unfilled(job.arrays)
-            return str(refusal)
+            return (NoRoom if isinstance(refusal, OutOfDeviceMemory) else str)(refusal)
         except VulkanError as failure:
             self.residence.abandon()
             if self._options.forces_device or self.residence.is_interrupted():
@@ -103,6 +109,25 @@ class Offload:
                 self.device.start()
         return None
 
+    def _run_in_pieces(self, job: Job, pipeline: Pipeline) -> str | None:
+        """The host's copies must be current. A piece that failed is not fetched."""
+        pieces = Pieces(job, self._words, self.residence)
+        try:
+            for piece in pieces:
+                if not self._run_now(piece, pipeline):
+                    return _CUT_SHORT
+                if self._words[layout.JOB_FAULT] != layout.NO_THREAD:
+                    break
+            return None
+        finally:
+            pieces.free()
+
+    def can_cut(self, job: Job, refusal: str) -> bool:
+        return isinstance(refusal, NoRoom) and bool(windows_of(job, self._words, self.pool.capacity))
+
+    def wait(self) -> None:
+        self.device.finish(self._is_interrupted)
+
     def finish(self) -> None:
         """At the end of a run, check the launches whose results were never read."""
         if self._options.for_compiler and self.device.usable:
@@ -113,6 +138,14 @@ class Offload:
         if kernel := self._words[layout.LATE_KERNEL]:
             self._words[layout.LATE_KERNEL] = 0
             raise FlowFault(f"kernel {self._words.text(self._words[kernel + layout.KERNEL_NAME])} failed")
+
+    def pipeline_of(self, job: Job) -> Pipeline:
+        return self._pipelines.get(job.number) or self._prepare(job)
+
+    @staticmethod
+    def blocks_of(job: Job) -> tuple[int, bool]:
+        """The size of its workgroups, and whether those must be its blocks."""
+        return (job.block, True) if job.flags & layout.KERNEL_WAITS else (WORKGROUP, False)
 
     def _prepare(self, job: Job) -> Pipeline:
         with costs.preparing:
@@ -139,8 +172,7 @@ class Offload:
             self.device.release(pipeline)
 
     def _record(self, job: Job, pipeline: Pipeline, on_trouble: Listener) -> None:
-        waits = job.flags & layout.KERNEL_WAITS != 0
-        block = job.block if waits else WORKGROUP
+        block, waits = self.blocks_of(job)
         while True:
             try:
                 self.device.record(pipeline, job.arguments, job.threads, block, waits, job.first, on_trouble, self.pool)
@@ -159,11 +191,12 @@ class Offload:
         self.device.finish(self._is_interrupted)
         if not self._troubles:
             return True
-        fault, cut = self._troubles.pop()
+        status = self._troubles.pop()
+        cut = status.cut
         if cut and not self.device.cuts_loops:
             raise VulkanError("the driver cut a loop short, though it had run a longer one")
         if not cut:
-            self._note(layout.JOB_FAULT, fault)
+            self._words.put(layout.JOB_FAULT, status.as_words())
             self.residence.clear_outputs()
         return not cut
 
@@ -174,7 +207,7 @@ class Offload:
                 return None
             self.residence.restore(job.written(), backups)
             self.residence.forget_unfilled(job.arrays)
-            return "the driver cut a long loop short"
+            return _CUT_SHORT
         finally:
             for backup in backups.values():
                 backup.free()
@@ -187,12 +220,7 @@ class Offload:
         """Only the first counts, as later kernels ran on what it left."""
         if not self._is_closed and not self._words[layout.LATE_KERNEL]:
             self._words[layout.LATE_KERNEL] = kernel
-            self._note(layout.LATE_FAULT, status.fault)
-
-    def _note(self, address: int, fault: Fault | None) -> None:
-        words = (fault.thread, fault.code, fault.x, fault.y, fault.site, fault.via) if fault else (0,) * 6
-        for index, word in enumerate(words):
-            self._words[address + 8 * index] = word
+            self._words.put(layout.LATE_FAULT, status.as_words())
 
     def close(self) -> None:
         self._is_closed = True

@@ -11,7 +11,7 @@ from octoflow.kernels.layout import PLACE_COPIED, PLACE_STALE, UNFILLED
 from octoflow.vulkan import OutOfDeviceMemory, VulkanError
 
 if TYPE_CHECKING:
-    from collections.abc import Container
+    from collections.abc import Collection, Container
 
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.traffic import Traffic
@@ -53,6 +53,25 @@ class Residence:
             buffer = buffers.pop(array, None) or self._send(array, 0, job, (), job.overwrites(offset, is_written))
             buffers[array] = buffer
             words[at + offset >> 3] = buffer.address
+
+    def gather(self, arrays: Collection[int]) -> list[int]:
+        """Put the arrays on the device, and give their addresses."""
+        self._touches.clear()
+        buffers = self._buffers
+        for array in arrays:
+            buffers[array] = buffers.pop(array) if array in buffers else self._send(array, 0, None, arrays)
+        return [buffers[array].address for array in arrays]
+
+    def send(self, array: int) -> bool:
+        """False if there is no room for it."""
+        try:
+            return bool(self.gather((array,)))
+        except OutOfDeviceMemory:
+            return False
+
+    @property
+    def capacity(self) -> int:
+        return self._pool.capacity
 
     def _send(self, array: int, room: int, job: Job | None, needed: Container[int], is_output: bool = False) -> Buffer:
         memory = self._words.bytes
@@ -121,10 +140,25 @@ class Residence:
 
     def _download(self, array: int, offset: int, size: int) -> None:
         try:
-            address = self._host_address(array) + offset
-            self._device.download(self._buffers[array], address, size, offset, abandon=self.is_interrupted)
+            self.move(array, offset, self._host_address(array) + offset, size, to_device=False)
         except VulkanError as error:
             raise FlowFault(f"an array was lost with the GPU: {error}") from None
+
+    def move(self, array: int, offset: int, address: int, size: int, to_device: bool) -> None:
+        """Copy between the device's copy and any memory of the process."""
+        if to_device:
+            self._device.upload(self._buffers[array], address, size, offset)
+            self._traffic.uploaded(array, size)
+        else:
+            self._device.download(self._buffers[array], address, size, offset, abandon=self.is_interrupted)
+            self._traffic.downloaded(array, size)
+
+    def send_part(self, array: int, offset: int, size: int, buffer: Buffer) -> None:
+        self._device.upload(buffer, self._host_address(array) + offset, size)
+        self._traffic.uploaded(array, size)
+
+    def fetch_part(self, array: int, offset: int, size: int, buffer: Buffer) -> None:
+        self._device.download(buffer, self._host_address(array) + offset, size, abandon=self.is_interrupted)
         self._traffic.downloaded(array, size)
 
     def _is_touched_often(self, array: int) -> bool:

@@ -31,7 +31,7 @@ class Tracer:
 
     def around(self, requests: dict[int, Handler]) -> dict[int, Handler]:
         traced = {request: self._moving(requests[request]) for request in _MOVING}
-        traced[layout.ASK_PLACE] = self._placing(requests[layout.ASK_PLACE])
+        traced |= {request: self._placing(requests[request]) for request in (layout.ASK_PLACE, layout.ASK_PIECES)}
         return requests | traced | {layout.ASK_TRACE: self._mark}
 
     def _source(self) -> dict[str, object]:
@@ -54,9 +54,9 @@ class Tracer:
     def _placing(self, handler: Handler) -> Handler:
         def traced(first: int, b: int, c: int) -> int:
             with self._launch("launch", Job(self._words, first)) as span:
-                if not (has_run := handler(first, b, c)):
+                if (answer := handler(first, b, c)) != 1:
                     span.kind = None
-                return has_run
+                return answer
 
         return traced
 

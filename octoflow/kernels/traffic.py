@@ -52,11 +52,9 @@ class Traffic:
             self._explain(line)
 
     def _argument(self, job: Job, array: int) -> str:
-        words, wanted = self._words, job.offsets[job.arrays.index(array)]
-        for index in range(words[job.kernel + layout.KERNEL_ARGUMENTS] + words[job.kernel + layout.KERNEL_GLOBALS]):
-            item = job.kernel + layout.KERNEL_ITEMS + index * layout.ITEM_SIZE
-            offset = words[item + layout.ITEM_OFFSET]
-            for name, size in self._parts(words.text(words[item + layout.ITEM_NAME]), words[item + layout.ITEM_TYPE]):
+        wanted = job.offsets[job.arrays.index(array)]
+        for item, code, offset in job.items():
+            for name, size in self._parts(item, code):
                 if offset == wanted:
                     return name
                 offset += size

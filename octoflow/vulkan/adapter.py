@@ -92,8 +92,10 @@ class Adapter:
         families = api.enumerate_all(
             "VkQueueFamilyProperties", lib.vkGetPhysicalDeviceQueueFamilyProperties, self.handle
         )
-        computing = (index for index, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
-        self.queue_family = next(computing, None)
+        computing = [index for index, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        # One that cannot draw starts a kernel sooner, and does not hold up a desktop.
+        can_draw = [family.queueFlags & vk.VK_QUEUE_GRAPHICS_BIT for family in families]
+        self.queue_family = min(computing, key=can_draw.__getitem__, default=None)
         self.timestamp_bits: int = families[self.queue_family or 0].timestampValidBits
 
     @property

@@ -186,7 +186,13 @@ class Queue:
 
     def is_idle(self) -> bool:
         """Whether all that was submitted has ended."""
-        return not self._other.is_running or lib.vkGetFenceStatus(self._device, self._other.fence) != _NOT_READY
+        return self.has_ended(self.submissions)
+
+    def has_ended(self, submission: int) -> bool:
+        """They are numbered from 1."""
+        age = self.submissions - submission
+        batch = self._batch if age else self._other
+        return age > 1 or not batch.is_running or lib.vkGetFenceStatus(self._device, batch.fence) != _NOT_READY
 
     def wait(self, batch: Batch) -> None:
         if not batch.is_running:

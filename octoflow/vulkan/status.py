@@ -30,6 +30,11 @@ class Status(NamedTuple):
     fault: Fault | None
     cut: bool
 
+    def as_words(self) -> tuple[int, ...]:
+        """As the runtime keeps a fault."""
+        fault = self.fault
+        return (fault.thread, fault.code, fault.x, fault.y, fault.site, fault.via) if fault else (0,) * 6
+
 
 def lowest_fault(status: bytes) -> Fault:
     """The lowest failing thread's first record. If the ring has overwritten it, all but `thread` are 0."""
