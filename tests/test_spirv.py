@@ -146,6 +146,31 @@ def test_random_kernels_with_calls_out_of_line(octoflow, compiler):
     check_everywhere(octoflow, source)
 
 
+def test_calls_out_of_line_that_end_their_functions(octoflow):
+    source = """
+fn pick(x: u64) -> u64
+  if x & 1 == 0  return stir4(x)  end
+  return stir3(stir2(x))
+end
+fn mark(marks: [u64], i: int) -> none  marks[i] += pick(marks[i] + 1)  end
+fn mark_some(marks: [u64], i: int) -> none
+  for turn in range(3)
+    if (i + turn) % 5 == 0  break  end
+    mark(marks, i)
+  end
+  if i % 3 == 0  mark(marks, i)  elif i % 3 == 1  pick(marks[i])  end
+end
+kernel k(marks: [u64]) -> u64
+  mark_some(marks, thread_id())
+  mark(marks, thread_id())
+  mark_some(marks, thread_id())
+  return pick(marks[thread_id()])
+end
+print(k(u64(range(12))))
+"""
+    check_everywhere(octoflow, bulk(4) + source)
+
+
 def test_barriers_and_faults_among_calls_out_of_line(octoflow):
     source = """
 kernel relay(marks: [u64], failing: int) -> u64
