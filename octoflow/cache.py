@@ -233,6 +233,16 @@ def open_large(name: str) -> tuple[BinaryIO, int] | None:
     return found[0], len(found[1])
 
 
+def read_large(name: str) -> memoryview | None:
+    """As `read`, but only the parts of the data that are looked at cost anything."""
+    import mmap
+
+    if not (found := open_large(name)):
+        return None
+    with found[0] as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[: found[1]]
+
+
 def _refresh(path: str) -> None:
     try:
         os.utime(path)  # an entry in use is not old

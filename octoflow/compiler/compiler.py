@@ -43,7 +43,7 @@ class Compiler:
     def runtime(self) -> Unit:
         """Unit 0, which every program is linked with."""
         if self._runtime is None:
-            if data := cache.read(f"{fingerprint()}.runtime"):
+            if data := cache.read_large(f"{fingerprint()}.runtime"):
                 self._runtime = Unit.from_bytes(data, RUNTIME_REQUEST, self.make_spirv)
             else:
                 from octoflow.compiler.toolchain import built_by_stage0, toolchain

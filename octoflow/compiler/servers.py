@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MAIN = os.path.join(SELFHOST, "main.flow")
 _FRAMES_SHOWN = 12
+_FIRST_BUDGET = 8 << 20  # a small compilation then needs no collection, which would touch all of an image
 
 
 def _write(data: bytes) -> None:
@@ -114,9 +115,11 @@ class Resident(Server):
         """Of a server that has read the library. The second request finds its columns with room, and no garbage."""
         from octoflow.machine import image, layout
 
+        words = self._machine.memory.view.cast("q")
         for _ in range(2):
-            self._machine.memory.view.cast("q")[layout.BUDGET >> 3] = -1
+            words[layout.BUDGET >> 3] = -1
             self.serve(Exchange(Request("<nothing>", text="let nothing = 0", emit="check")))
+        words[layout.BUDGET >> 3] = _FIRST_BUDGET
         return image.capture(self._machine, self._library)
 
     def adopt_image(self, file: BinaryIO, size: int, is_on_disk: bool) -> None:

@@ -53,7 +53,7 @@ class Toolchain:
         self.compiler = compiler
 
     @classmethod
-    def from_bytes(cls, runtime: bytes, compiler: bytes) -> Toolchain:
+    def from_bytes(cls, runtime: bytes | memoryview, compiler: bytes | memoryview) -> Toolchain:
         return cls(
             Unit.from_bytes(runtime, RUNTIME_REQUEST, _NATIVE.make_spirv),
             Unit.from_bytes(compiler, COMPILER_REQUEST, _NATIVE.make_spirv),
@@ -72,7 +72,7 @@ class Toolchain:
         """An image holds addresses, and the paths of the library's files."""
         from octoflow.machine.layout import HEAP_START
 
-        setting = fingerprint(), len(self.runtime.wasm), len(self.compiler.wasm), HOME, HEAP_START
+        setting = fingerprint(), self.runtime.digest(), self.compiler.digest(), HOME, HEAP_START
         return f"{cache.digest(ascii(setting).encode())}.image"
 
     def _new_image(self) -> tuple[BinaryIO, int]:
@@ -167,7 +167,7 @@ def _tell(message: str) -> None:
 
 
 def _cached(name: str) -> Toolchain | None:
-    runtime, compiler = cache.read(f"{name}.runtime"), cache.read(f"{name}.compiler")
+    runtime, compiler = cache.read_large(f"{name}.runtime"), cache.read_large(f"{name}.compiler")
     return Toolchain.from_bytes(runtime, compiler) if runtime and compiler else None
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     SpirvMaker = Callable[[Request], dict[int, bytes]]
 
 _STATIC_ALIGNMENT = 64
+_WASM_START = 7
 _MARSHAL_VERSION = 4  # which every supported Python reads
 
 
@@ -31,7 +32,7 @@ class Unit:
     def __init__(
         self,
         request: Request,
-        wasm: bytes,
+        wasm: bytes | memoryview,
         layout: dict[str, int],
         entries: list[tuple[str, int]],
         files: list[File],
@@ -40,7 +41,7 @@ class Unit:
         assert request.placement
         self.request = request
         self.main_path = request.path
-        self.wasm = wasm
+        self._wasm = wasm
         self.entries = entries
         self.number = request.placement.number
         self.table_base = request.placement.table_base
@@ -58,6 +59,12 @@ class Unit:
         self._module: Module | None = None
         self._spirv: dict[int, bytes] | None = None
         self._texts = {path: text for path, text in request.pinned.items() if text is not None}
+
+    @property
+    def wasm(self) -> bytes:
+        """That of a stored unit is read only now, since its native code is usually stored too."""
+        self._wasm = bytes(self._wasm)
+        return self._wasm
 
     def digest(self) -> str:
         """Of its Wasm. It is stored with the unit, so that a warm start need not work it out."""
@@ -119,8 +126,11 @@ class Unit:
         return marshal.dumps((self.wasm, layout, self.entries, files, pinned), _MARSHAL_VERSION)
 
     @classmethod
-    def from_bytes(cls, data: bytes, request: Request, make_spirv: SpirvMaker) -> Unit:
-        wasm, layout, entries, stored, pinned = marshal.loads(data)
+    def from_bytes(cls, data: bytes | memoryview, request: Request, make_spirv: SpirvMaker) -> Unit:
+        # The Wasm is cut out, so that marshal does not copy it. Before it stand three tag bytes and its length.
+        stop = _WASM_START + int.from_bytes(data[3:_WASM_START], "little")
+        wasm = data[_WASM_START:stop]
+        _, layout, entries, stored, pinned = marshal.loads(b"".join((data[:3], bytes(4), data[stop:])))
         home = os.path.join(HOME, "")  # every file outside it is pinned
         # A None is for a file that was sought in vain, such as "stdlib/query.flow" beside the program.
         files = [(home + path if pinned.get(path) is None else path, library, at) for path, library, at in stored]
