@@ -5,9 +5,11 @@ import random
 import re
 
 import pytest
-from test_inference import assert_runs_as_under_stage_0
+from test_inference import assert_runs_as_under_stage_0, outcome
 
 from octoflow.compiler import Request
+from octoflow.kernels import KernelOptions
+from octoflow.run import run_unit
 
 SEEDS = range(*map(int, os.environ.get("OCTOFLOW_TEST_SEEDS", "0:6").split(":")))
 FILLER = "total = (total * 3 + 1) % 1000003\n" * 60  # about a piece; four make a block wide
@@ -98,8 +100,18 @@ def ir_of(compiler, source, emit):
 def test_a_function_in_pieces_runs_as_under_stage_0(compiler, tmp_path, seed):
     path = tmp_path / "long.flow"
     path.write_text(long_program(seed))
-    assert "Seam" in ir_of(compiler, path.read_text(), "ir")
+    assert " cut" in ir_of(compiler, path.read_text(), "ir")
     assert_runs_as_under_stage_0(compiler, path)
+
+
+def test_pieces_need_no_optimising(compiler):
+    def outcome_of(optimise):
+        unit = compiler.compile(Request("<source>", text=long_program(2), optimise=optimise, verify=True)).unit
+        return outcome(lambda bridge, write: run_unit(compiler, unit, bridge, write, KernelOptions()))
+
+    printed, failure = outcome_of(True)
+    assert printed and not failure
+    assert outcome_of(False) == (printed, None)
 
 
 @pytest.mark.parametrize(
