@@ -6,6 +6,7 @@ import platform
 import sys
 
 from benchmarks import arrays, front_end, queries, stages, steps, tables, twins, waiting
+from benchmarks.gpu.calls import launches
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
@@ -26,8 +27,11 @@ BENCHMARKS = {
     "single": arrays.single,
     "short": arrays.short,
     "gpu": whole_arrays,
+    "launch": launches,
     "store": store.first_result,
     "levels": store.memory_levels,
+    "fresh": store.fresh_arrays,
+    "idle": store.idle_memory,
     "choice": store.compiler_choice,
     "queries": queries.queries,
     "tables": tables.tables,

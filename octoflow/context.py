@@ -142,6 +142,6 @@ class Context:
 
 
 def _stop(machine: Machine) -> None:
-    """One that another thread is running is closed by that thread."""
-    machine.interrupt()
+    """One that another thread is running ignores the first call, and is closed by that thread."""
     machine.close()
+    machine.interrupt()

@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 from benchmarks import arrays
+from benchmarks.gpu import calls
 from benchmarks.latency import report as latency
 from benchmarks.measure import PROGRAMS, ROOT, Settings
 from benchmarks.sources import varied_source
+from benchmarks.store import report as store
 from octoflow.compiler import Request
 from parity import syntax
 
@@ -26,6 +28,14 @@ def test_new_kernels_are_measured(compiler, monkeypatch):
     rows = list(latency.new_kernels(Settings(1, 0.1)))
     assert [row.ours.endswith(" ms") for row in rows] == [True, True, True, False]
     assert [row.peer for row in rows[1:3]] == ["Numba not measured", "Taichi not measured"]
+
+
+def test_launches_and_memory_are_measured(compiler, lavapipe, monkeypatch):
+    for module in (calls, store):
+        monkeypatch.setattr(module, "has_hardware_gpu", lambda: True)
+    settings = Settings(1, 0.002)
+    assert [row.ours.split()[1] for row in calls.launches(settings)] == ["µs"] * 2 + ["GB/s"] * 3
+    assert [row.ours.split()[1] for row in store.fresh_arrays(settings)] == ["MiB"] * 3
 
 
 def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):

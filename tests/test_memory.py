@@ -56,6 +56,15 @@ def test_no_quota_is_passed_or_changes_a_result(run, quota):
     assert lines == expected and counts["peak_gpu_memory"] <= quota
 
 
+def test_the_compiler_and_a_child_keep_to_the_quota_too(run):
+    child = "kernel ones() -> int return 1 end print(sum(ones(grid=400000)))"
+    source = f'use "stdlib/compiler/api"\nprint(trim(compile_and_run_gpu("{child}", []).output))'
+    lines, counts, _ = run(source, "--device", "gpu", "--gpu-memory", "1M")
+    assert lines == ["400000"] and counts["dispatches"] > 4 and 0 < counts["peak_gpu_memory"] <= MIB
+    lines, counts, _ = run("print(6 * 7)", "--device", "cpu", "--compile-on", "gpu", "--gpu-memory", "1K")
+    assert lines == ["42"] and counts["fallbacks"] > 0 and counts["compiler_dispatches"] == 0
+
+
 def test_the_lowest_failing_thread_is_found_across_pieces(run):
     source = """kernel risky(table: [int]) -> int
   return table[if thread_id() % 250000 == 249999 then thread_id() else 0]
@@ -171,8 +180,8 @@ replay(chain)
     lines, _, errors = run(source, *place, status=1)
     assert lines == [f"index {index} is out of bounds for length 10" for index in (77, 99)]
     assert "main.flow:5:" in errors and "index 99" in errors and "main.flow:17:" in errors
-    unheard = f"{KERNELS}enqueue(new_queue(), fn() poke([1], 5) end)"
-    assert "poke failed in a queue that was never waited for" in run(unheard, *place, status=1)[2]
+    lines, _, errors = run(f"{KERNELS}enqueue(new_queue(), fn() poke([1], 5) end)\nprint(1)", *place, status=1)
+    assert "main.flow:5:" in errors and "never waited for" in errors
 
 
 def test_what_a_chain_cannot_hold_is_refused_and_recording_ends(run):

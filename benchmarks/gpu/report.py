@@ -29,18 +29,18 @@ _CASES = (
 )
 
 
-def _figures(*words: object) -> tuple[float, float]:
-    seconds, element = python("-m", *words, XLA_PYTHON_CLIENT_PREALLOCATE="false").lines[-1].split()
-    return float(seconds), float(element)
+def figures(*words: object) -> list[float]:
+    """The last line that a module prints."""
+    return [float(word) for word in python("-m", *words, XLA_PYTHON_CLIENT_PREALLOCATE="false").lines[-1].split()]
 
 
-def _ours(*words: object) -> tuple[float, float]:
+def figures_on_gpu(program: Path, *words: object) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder, "stats.json")
-        figures = _figures("loader", _PROGRAM, "--device", "gpu", "--stats", stats, "--", *words)
+        printed = figures("loader", program, "--device", "gpu", "--stats", stats, "--", *words)
         if json.loads(stats.read_text())["fallbacks"]:
-            raise NotMeasured(f"{words[0]} fell back to the CPU")
-    return figures
+            raise NotMeasured(f"{program.name} {words[0]} fell back to the CPU")
+    return printed
 
 
 def whole_arrays(settings: Settings) -> Iterator[Row]:
@@ -50,9 +50,9 @@ def whole_arrays(settings: Settings) -> Iterator[Row]:
     for case in _CASES:
         rows, columns = (size if size == 1 else round(size * settings.scale) for size in (case.rows, case.columns))
         words = (case.work, rows, columns, 10 * settings.repeats)
-        seconds, element = _ours(*words)
+        seconds, element = figures_on_gpu(_PROGRAM, *words)
         for peer, target in case.targets.items():
-            their_seconds, their_element = _figures("benchmarks.gpu.peers", peer, *words)
+            their_seconds, their_element = figures("benchmarks.gpu.peers", peer, *words)
             if not math.isclose(element, their_element, rel_tol=1e-3):
                 raise NotMeasured(f"{case.title} gives {element}, but {peer} gives {their_element}")
             ratio = their_seconds / seconds

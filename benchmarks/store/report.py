@@ -1,4 +1,4 @@
-"""The rows `store`, `levels` and `choice`."""
+"""The rows `store`, `levels`, `fresh`, `idle` and `choice`."""
 
 import json
 import tempfile
@@ -13,7 +13,9 @@ from benchmarks.measure import NotMeasured, Row, Settings, has_hardware_gpu, mil
 _PROGRAM = Path(__file__).with_name("first_result.flow")
 _CUPY = "import cupy; print(float((cupy.asarray(range(1000), float) * 2.5 + 1.0)[999]))"
 _KERNELS = 10_000
-_LEVEL = 1.02  # the most that the second half of the kernels may add
+_CALLS = 100_000
+_MOST_IDLE_BYTES = 160e6
+_LEVEL = 1.02  # the most that the second half of a run may add
 _SMALL, _LARGE = 2 << 20, 100 << 20  # the first is just big enough to be weighed
 
 
@@ -47,13 +49,32 @@ def first_result(settings: Settings) -> Iterator[Row]:
 
 
 def memory_levels(settings: Settings) -> Iterator[Row]:
-    count = max(round(_KERNELS * settings.scale / 10), 1) * 10
+    return _levels("many_kernels", "kernels", _KERNELS * settings.scale)
+
+
+def fresh_arrays(settings: Settings) -> Iterator[Row]:
+    return _levels("fresh_arrays", "calls", _CALLS * settings.scale)
+
+
+def idle_memory(settings: Settings) -> Iterator[Row]:
+    """As the driver counts it, with its own."""
+    work, mebibytes = "GPU memory beyond the data, idle", max(round(256 * settings.scale), 1)
+    if not has_hardware_gpu():
+        yield Row(work, "no hardware GPU")
+        return
+    used = int(python("-m", "benchmarks.store.in_use", "idle_memory", "gpu", mebibytes).lines[0].split()[1])
+    extra = used - (mebibytes << 20)
+    yield Row(work, f"{extra / 1e6:.0f} MB", target=f"{_MOST_IDLE_BYTES / 1e6:.0f} MB", met=extra <= _MOST_IDLE_BYTES)
+
+
+def _levels(program: str, things: str, wanted: float) -> Iterator[Row]:
+    count = max(round(wanted / 10), 1) * 10
     for device in ("cpu", "gpu") if has_hardware_gpu() else ("cpu",):
-        lines = python("-m", "benchmarks.store.many_kernels", device, count).lines
+        lines = python("-m", "benchmarks.store.in_use", program, device, count).lines
         half, whole = (map(int, lines[tenth].split()) for tenth in (4, 9))
         for side, before, after in zip(("host", "device"), half, whole, strict=True):
             if after:
-                work, ratio = f"{count:,} kernels, {device.upper()}: {side} memory", after / max(before, 1)
+                work, ratio = f"{count:,} {things}, {device.upper()}: {side} memory", after / max(before, 1)
                 sizes = f"{after / 2**20:.1f} MiB", f"{before / 2**20:.1f} MiB halfway"
                 yield Row(work, *sizes, f"{ratio:.3f}x", f"{_LEVEL}x", ratio <= _LEVEL)
 

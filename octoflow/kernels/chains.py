@@ -64,6 +64,8 @@ class Chain:
 
     def run(self, offload: Offload) -> str | None:
         """List every launch for the device's next submission, or none and say why."""
+        if self._sequence and self._sequence.device is not offload.device:  # the process has forked
+            self.close()
         if self._sequence is None and self._refusal is None:
             self._refusal = self._prepare(offload)
         if self._sequence is None:
@@ -83,7 +85,7 @@ class Chain:
         from octoflow.vulkan.sequence import Sequence
 
         sequence = Sequence(offload.device, offload.pool, lambda index, status: self._on_trouble(self, index, status))
-        self._views.clear()
+        self._views, self._addresses = [], None
         try:
             for index in range(len(self.launches)):
                 self.restore(index)

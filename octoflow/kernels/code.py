@@ -120,6 +120,10 @@ class Code:
         source.holders += 1
         return descriptor + 1
 
+    def place_of(self, kernel_number: int, site: int) -> tuple[str, int, int]:
+        guest = self.guest_numbered(kernel_number)
+        return (guest.unit if guest else self._unit_of(kernel_number)).locate(site)[:3]
+
     def guest_numbered(self, kernel_number: int) -> Guest | None:
         return self._guest if self._guest and self._guest.number == kernel_number else None
 

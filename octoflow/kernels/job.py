@@ -121,10 +121,9 @@ class Job:
     def written(self) -> set[int]:
         return {array for array, written in zip(self.arrays, self.uses[2::3], strict=True) if written}
 
-    def overwrites(self, offset: int, is_written: int) -> bool:
-        """Whether the threads will set every element of an unfilled array, and read none before that."""
-        is_promised = offset == layout.ARGUMENT_RESULT or (is_written and self.flags & layout.KERNEL_UNCHECKED)
-        return bool(is_promised) and self.first == 0
+    def overwrites(self, offset: int) -> bool:
+        """Of an unfilled array that is written: whether the threads will set every element, and read none before."""
+        return not self.first and (offset == layout.ARGUMENT_RESULT or self.flags & layout.KERNEL_UNCHECKED != 0)
 
     def bytes_written(self) -> int:
         return sum(map(self._words.size, self.written()))

@@ -5,10 +5,12 @@ Whatever cannot be done on a device is declined, and the program then does it in
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bootstrap.errors import FlowFault
+from octoflow import trace
 from octoflow.kernels import layout
 from octoflow.kernels.chains import Chain
 from octoflow.kernels.job import Job
@@ -103,11 +105,14 @@ class Manual:
     def _submit(self, offload: Offload, chain: Chain, queue: int) -> bool:
         from octoflow.vulkan import OutOfDeviceMemory, Unsupported
 
+        if not offload.device.usable:
+            return False
         if chain.queue != queue and chain.queue in self._submitted:
             offload.wait()  # so that a fault of its last run goes to the right queue
         chain.queue = queue
         try:
-            refusal = chain.run(offload)
+            with trace.span("launch", f"chain of {len(chain.launches)}"):
+                refusal = chain.run(offload)
         except (OutOfDeviceMemory, Unsupported) as error:
             offload.residence.forget_unfilled(list(chain.arrays))
             refusal = str(error)
@@ -143,17 +148,16 @@ class Manual:
         self._words.put(layout.JOB_FAULT, fault)
         return chain.restore(index)
 
-    def unheard_queue(self) -> int | None:
-        """One with a fault that nobody has waited for."""
+    def check_unheard(self) -> None:
+        """At the end of a run, unless that has failed already."""
         if self._submitted:
             self._launcher.with_device(lambda offload: offload.wait())
-        return next(iter(self._faults), None)
-
-    def check_unheard(self) -> None:
-        if (queue := self.unheard_queue()) is not None:
-            kernel = self._wait(queue)
-            name = self._words.text(self._words[kernel + layout.KERNEL_NAME])
-            raise FlowFault(f"kernel {name} failed in a queue that was never waited for; wait_for(queue) shows why")
+        if self._faults and not isinstance(sys.exception(), FlowFault):
+            words, kernel = self._words, self._wait(next(iter(self._faults)))
+            name, number = words.text(words[kernel + layout.KERNEL_NAME]), words[kernel + layout.KERNEL_NUMBER]
+            *_, site, via = words.run(layout.JOB_FAULT, _FAULT_WORDS)
+            stack = [self._code.place_of(number, place) for place in (site, via) if place]
+            raise FlowFault(f"kernel {name} failed in a queue that was never waited for; wait_for says why", stack)
 
     def close(self) -> None:
         for name in list(self._chains):

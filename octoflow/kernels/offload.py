@@ -79,7 +79,10 @@ class Offload:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
         device = self.device
         try:
-            pipeline = self.pipeline_of(job)
+            if (pipeline := self._pipelines.get(job.number)) is None:
+                if not in_pieces:  # before compiling is paid for
+                    self.pool.require_capacity(sum(map(self._words.size, set(job.arrays))))
+                pipeline = self._prepare(job)
             with device.lock:
                 before = device.queue.submissions
                 try:

@@ -23,7 +23,10 @@ _FREE_TOUCHES = 16
 
 
 class Residence:
-    """Arrays are known by the address of their header. A buffer may have room for more elements than its array has."""
+    """Arrays are known by the address of their header. A buffer may have room for more elements than its array has.
+
+    Callers hold the device's lock.
+    """
 
     def __init__(self, device: Device, words: Words, pool: Pool, traffic: Traffic) -> None:
         self._device = device
@@ -50,8 +53,10 @@ class Residence:
         self.uncleared.clear()
         buffers, words, at, uses = self._buffers, self._words.unsigned, job.arguments_at, iter(job.uses)
         for array, offset, is_written in zip(uses, uses, uses, strict=False):
-            buffer = buffers.pop(array, None) or self._send(array, 0, job, (), job.overwrites(offset, is_written))
-            buffers[array] = buffer
+            if buffer := buffers.pop(array, None):
+                buffers[array] = buffer
+            else:
+                buffer = self._send(array, 0, job, job.uses, is_written != 0 and job.overwrites(offset))
             words[at + offset >> 3] = buffer.address
 
     def gather(self, arrays: Collection[int]) -> list[int]:
@@ -80,7 +85,7 @@ class Residence:
         if is_made_there and not is_output:
             pattern = self._pattern(array)
         room = max(size + -size % 4, room)  # the device fills whole words more cheaply
-        buffer = self._buffers[array] = self.allocate(room, job.arrays if job else needed, pattern)
+        buffer = self._buffers[array] = self.allocate(room, needed, pattern)
         memory[array + layout.ARRAY_PLACE] = place | PLACE_COPIED
         if is_made_there and is_output:
             self.uncleared.append(array)
@@ -102,7 +107,7 @@ class Residence:
     def allocate(self, size: int, needed: Container[int], pattern: bytes | None = None) -> Buffer:
         while True:
             try:
-                return self._device.allocate(size, pattern, self._pool)
+                return self._device.allocate(size, pattern, self._pool) if pattern else self._pool.allocate(size)
             except OutOfDeviceMemory:
                 if size > self._pool.capacity or not self.evict_one(needed):
                     raise

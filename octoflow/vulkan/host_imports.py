@@ -11,7 +11,7 @@ from octoflow.vulkan.allocation import Allocation, Allocator
 from octoflow.vulkan.commands import Queue
 from octoflow.vulkan.errors import OutOfDeviceMemory, Refused, Unsupported
 
-_LARGEST_IMPORT = 1 << 30
+_LARGEST_IMPORT = 128 << 20  # the device copies one while the next is made
 _MOST_IMPORTS = 256
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from octoflow.quota import Quota
 from octoflow.vulkan.allocation import Allocation, Allocator
 from octoflow.vulkan.commands import OWN_BYTES, Queue
-from octoflow.vulkan.errors import OutOfDeviceMemory
+from octoflow.vulkan.errors import OutOfDeviceMemory, VulkanError
 
 KEPT_BYTES = 32 << 20  # of empty slabs, however long they have been so
 
@@ -87,6 +87,7 @@ class Pool:
         self._slabs: list[_Slab] = []
         self._vacant: defaultdict[int, list[tuple[_Slab, int]]] = defaultdict(list)
         self._was_busy = False
+        self._overhead = 0  # the queue's memory, which is charged with the first slab
 
     def allocate(self, size: int, is_exact: bool = False) -> Buffer:
         """A size that `is_exact` is a common one, and gets a class of its own."""
@@ -113,8 +114,19 @@ class Pool:
         """The most that it could ever hold."""
         return self.limit if self.quota.limit is None else max(min(self.limit, self.quota.limit - OWN_BYTES), 0)
 
+    def require_capacity(self, size: int) -> None:
+        if size > self.limit:
+            raise OutOfDeviceMemory(f"{size} bytes do not fit in the device's {self.limit}")
+        if size > self.capacity:
+            raise self._over_quota()
+
+    def _over_quota(self) -> OutOfDeviceMemory:
+        return OutOfDeviceMemory(f"it needs more than the {self.quota.limit} bytes of --gpu-memory")
+
     def _grow(self, size: int, slot_size: int) -> list[tuple[_Slab, int]]:
         """Gives vacant slots. Slabs double as a class grows; when memory is short, one is cut to measure."""
+        if self.queue.failure:
+            raise VulkanError(self.queue.failure)
         if size > self._allocator.largest:
             raise OutOfDeviceMemory(
                 f"{size} bytes do not fit: this device's largest buffer has {self._allocator.largest}"
@@ -133,17 +145,18 @@ class Pool:
 
     def _add_slab(self, slot_size: int, slots: int) -> list[tuple[_Slab, int]]:
         size = slot_size * slots
-        charge = size if self._slabs else size + OWN_BYTES
+        charge = size + OWN_BYTES - self._overhead
         if self.reserved + size > self.limit or size > self._allocator.largest:
             raise OutOfDeviceMemory(f"{size} bytes do not fit: {self.reserved} of the device's {self.limit} are in use")
         if not self.quota.take(charge):
-            raise OutOfDeviceMemory(f"it needs more than the {self.quota.limit} bytes of --gpu-memory")
+            raise self._over_quota()
         try:
             slab = _Slab(self, self._allocator.on_device(size), slot_size)
         except BaseException:
             self.quota.give_back(charge)
             raise
         self.reserved += size
+        self._overhead = OWN_BYTES
         self._slabs.append(slab)
         addresses = range(slab.allocation.address, slab.allocation.address + size, slot_size)
         self.queue.start_transfer(tuple(addresses))
@@ -192,9 +205,10 @@ class Pool:
         )
         self._vacant = defaultdict(list, {slot_size: slots for slot_size, slots in left if slots})
         self.reserved -= size
-        self.quota.give_back(size if self._slabs else size + OWN_BYTES)
+        self.quota.give_back(size)
 
     def close(self) -> None:
         """Its buffers go too, freed or not."""
         self.is_closed = True
         self._release(self._slabs)
+        self.quota.give_back(self._overhead)

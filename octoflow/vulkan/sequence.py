@@ -20,7 +20,7 @@ class Sequence:
 
     def __init__(self, device: Device, pool: Pool, on_trouble: Callable[[int, Status], object]) -> None:
         self.arguments = bytearray()  # of all the dispatches. After a change, `send` them.
-        self._device = device
+        self.device = device
         self._pool = pool
         self._on_trouble = on_trouble
         self._dispatches: list[tuple[Grid, int]] = []
@@ -30,26 +30,26 @@ class Sequence:
 
     def add(self, pipeline: Pipeline, arguments: bytes, threads: int, block: int, exact_blocks: bool) -> int:
         """As `Device.record`. Gives the offset of this dispatch's arguments."""
-        self._pipelines.append(self._device.pipeline(pipeline.spirv, pipeline.lasting))
-        grid, offset = self._device.grid(pipeline, 0, threads, block, exact_blocks), len(self.arguments)
+        self._pipelines.append(self.device.pipeline(pipeline.spirv, pipeline.lasting))
+        grid, offset = self.device.grid(pipeline, 0, threads, block, exact_blocks), len(self.arguments)
         self.arguments += arguments + bytes(-len(arguments) % ARGUMENTS_ALIGNMENT)
         if pipeline.reports:
-            status = self._device.reports.new_status(self._pool)
+            status = self.device.reports.new_status(self._pool)
             self._statuses.append((status, partial(self._on_trouble, len(self._dispatches))))
             self.arguments[offset : offset + 8] = status.address.to_bytes(8, "little")
         self._dispatches.append((grid, offset))
         return offset
 
     def send(self) -> None:
-        self._buffer = self._buffer or self._device.allocate(len(self.arguments), None, self._pool)
+        self._buffer = self._buffer or self.device.allocate(len(self.arguments), None, self._pool)
         address = int(ffi.cast("uintptr_t", ffi.from_buffer(self.arguments)))
-        self._device.upload(self._buffer, address, len(self.arguments), lasting=False)
+        self.device.upload(self._buffer, address, len(self.arguments), lasting=False)
 
     def run(self) -> None:
         """With the next submission."""
-        self._device.reports.watch(self._statuses)
-        self._device.queue.add_kernel(self._record, b"")
-        self._device.dispatches += len(self._dispatches)
+        self.device.reports.watch(self._statuses)
+        self.device.queue.add_kernel(self._record, b"")
+        self.device.dispatches += len(self._dispatches)
 
     def _record(self, commands: CData, _arguments: int) -> None:
         assert self._buffer
@@ -58,13 +58,13 @@ class Sequence:
 
     def close(self) -> None:
         try:
-            if self._device.usable:
-                self._device.finish()
+            if self.device.usable:
+                self.device.finish()
         finally:
             while self._statuses:
                 self._statuses.pop()[0].free()
             if self._buffer:
                 self._buffer.free()
             while self._pipelines:
-                self._device.release(self._pipelines.pop())
+                self.device.release(self._pipelines.pop())
             self._dispatches.clear()

@@ -54,6 +54,7 @@ class Transfers:
             source, target = (host, device) if to_device else (device, host)
             self._queue.start_transfer((buffer.address,))
             self._queue.copy(*source, *target, piece)
+            self._queue.submit()
             done += piece
         if done:
             self._queue.finish()  # the program may change or read its memory as soon as this returns
