@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
 _LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
+_COMPILER_ARGUMENTS = 1 << 20  # for all that it lists between two reads
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 _CUT_SHORT = "the driver cut a long loop short"
 
@@ -74,6 +75,9 @@ class Offload:
         self._code = code
         self._pipelines: dict[int, Pipeline] = {}
         self._is_closed = False
+        if options.for_compiler and options.quota.limit is None:
+            with device.lock, suppress(VulkanError):
+                device.queue.widen(_COMPILER_ARGUMENTS)
 
     def run(self, job: Job, in_pieces: bool = False) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""

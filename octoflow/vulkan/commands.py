@@ -84,6 +84,7 @@ class Queue:
         self.abandon: Callable[[], bool] | None = None  # asked during long waits
         self.submissions = 0
         self._device = device
+        self._allocator = allocator
         self._polls = adapter.is_hardware
         handle = ffi.new("VkQueue *")
         lib.vkGetDeviceQueue(device, family, 0, handle)
@@ -95,6 +96,12 @@ class Queue:
         self._begin_info = struct("VkCommandBufferBeginInfo")
         # The addresses of the buffers used since the last barrier; None after a kernel, which may have used any.
         self._touched: set[int] | None = None
+
+    def widen(self, argument_bytes: int) -> None:
+        """Let a batch list more kernels. The old room stays, as steps may still name it."""
+        for batch in (self._batch, self._other):
+            if batch.arguments.size < argument_bytes:
+                batch.arguments = self._allocator.shared(argument_bytes, near_device=True)
 
     def _with_room(self) -> Batch:
         self.submit()
@@ -124,7 +131,7 @@ class Queue:
     def add_kernel(self, record: Callable[[CData, int], None], arguments: bytes | bytearray | memoryview) -> None:
         """`record` takes the address of the arguments, and must put a barrier before each of its kernels."""
         batch, size = self._batch, len(arguments)
-        if batch.is_running or batch.argument_bytes + size > ARGUMENTS_SIZE or len(batch.steps) >= _MOST_STEPS:
+        if batch.is_running or batch.argument_bytes + size > batch.arguments.size or len(batch.steps) >= _MOST_STEPS:
             batch = self._with_room()
         offset, room = batch.argument_bytes, batch.arguments
         batch.argument_bytes = offset + size + -size % ARGUMENTS_ALIGNMENT
