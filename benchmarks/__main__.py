@@ -10,6 +10,7 @@ from benchmarks.gpu.calls import launches
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
+from benchmarks.placement.report import placement
 from benchmarks.scaling.report import whole_compilations
 from benchmarks.store import report as store
 from benchmarks.streaming import streaming
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "tables": tables.tables,
     "stages": stages.stages,
     "streaming": streaming,
+    "auto": placement,
     "series": steps.series,
     "images": steps.images,
 }

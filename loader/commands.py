@@ -17,6 +17,7 @@ from octoflow.services import Bridge
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loader.recording import Recording
+    from octoflow.placement.plan import Line
 
 
 class TimedOut(KeyboardInterrupt):
@@ -59,13 +60,22 @@ class _Job:
         quota = Quota(options.gpu_memory)
         self.compiler = Compiler(options.compile_on, options.bootstrap, quota)
         self.kernels = KernelOptions(options.device, quota, complain if options.explain else None)
+        self.kernels.costs, self.kernels.draw = options.costs, self._draw if options.draw_plan else None
 
     def request(self, path: str, aim: str = "run", emit: str = "wasm") -> Request:
         options = self.options
         include, optimise = tuple(options.include), not options.no_optimise
         return Request(path, include=include, aim=aim, emit=emit, optimise=optimise, verify=options.verify)
 
+    def _draw(self, lines: list[Line]) -> None:
+        from octoflow.placement.drawing import draw
+
+        path = str(self.options.draw_plan)
+        _save(path, draw(path, lines).encode())
+
     def __enter__(self) -> _Job:
+        if self.options.draw_plan:
+            self._draw([])
         if self.options.stats:
             _save(self.options.stats, b"")  # so that a bad path is refused before a long run
         if self.options.trace is not None or self.options.profile:
@@ -196,6 +206,8 @@ def _devices(options: Options) -> int:
     from loader import devices
     from octoflow.vulkan import NoDriver, find_devices
 
+    if options.show_costs:
+        return _show(devices.costs_as_json(options.costs))
     try:
         found = find_devices()
     except NoDriver as reason:

@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+from octoflow.kernels.workers import usable_cores
+from octoflow.placement.model import Model
 from octoflow.sizes import show_size
 from octoflow.vulkan import DeviceInfo
 
@@ -11,6 +13,11 @@ _SIZES = ("shared_memory", "largest_allocation")
 
 def as_json(devices: list[DeviceInfo]) -> str:
     return json.dumps([device.as_dict() for device in devices], indent=2)
+
+
+def costs_as_json(given: dict[str, float] | None) -> str:
+    figures = Model(usable_cores(), given).figures
+    return json.dumps({name: float(f"{figure:.3g}") for name, figure in figures.items()}, indent=2)
 
 
 def as_text(devices: list[DeviceInfo]) -> str:

@@ -13,6 +13,7 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow check FILE... [--syntax-only]       report compile errors, in every function
        octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
        octoflow devices [--json]                    list the Vulkan devices
+       octoflow devices --show-costs                print the figures that --device auto goes by
        octoflow kernels list [--json]               list the compiled kernels in the store
        octoflow kernels show ID|NAME [-o OUT.spv]   print one's source, SPIR-V and metadata; also takes --json
        octoflow kernels build FILE...               fill the store from .flow files and .gcuda manifests
@@ -21,7 +22,9 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
 Running
   --device auto|cpu|gpu|N    where kernels run. auto (the default) takes hardware devices when they pay off;
                              gpu takes any Vulkan device, or fails; N is a number from `devices`
-  --explain                  say on stderr where each kernel ran, and why
+  --explain                  say on stderr what was fused, where it ran and why, and what moved
+  --draw-plan FILE           draw the same, for Graphviz (.dot) or Mermaid (.mmd)
+  --costs FILE               let auto decide by the figures in this JSON file, not by measured ones
   --trace FILE               write compiles, transfers and launches in a form that Perfetto opens
   --profile                  print their sums on stderr, and remember each kernel's speed for --device auto
   --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
@@ -95,6 +98,21 @@ def _folder(text: str) -> str:
     return text
 
 
+def _drawing(text: str) -> str:
+    if not text.lower().endswith((".dot", ".mmd")):
+        raise ValueError("the name of a .dot or .mmd file")
+    return text
+
+
+def _costs(path: str) -> dict[str, float]:
+    from octoflow.placement.model import read_costs
+
+    try:
+        return read_costs(path)
+    except ValueError as error:
+        raise UsageError(f"cannot take costs from {path}: {error}") from None
+
+
 # For each option that takes a value, what reads it. A ValueError says what was wanted.
 _READERS: dict[str, Callable[[str], object]] = {
     "--device": _device,
@@ -103,13 +121,15 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--gpu-memory": _size,
     "--max-memory": _heap_size,
     "--timeout": lambda text: _positive(text, _LONGEST_TIMEOUT, "a positive number of seconds"),
+    "--costs": _costs,
+    "--draw-plan": _drawing,
     "--stats": str,
     "--trace": str,
     "--output": str,
     "--include": _folder,
 }
 _SWITCHES: tuple[str, ...] = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
-_SWITCHES += ("--profile", "--json", "--all")
+_SWITCHES += ("--profile", "--json", "--all", "--show-costs")
 _SHORT = {"-o": "--output", "-I": "--include", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
 _ONLY_FOR = {
@@ -117,6 +137,9 @@ _ONLY_FOR = {
     "--emit": ("build",),
     "--output": ("build", "kernels show"),
     "--json": ("devices", "kernels list", "kernels show"),
+    "--show-costs": ("devices",),
+    "--costs": ("run", "repl", "devices"),
+    "--draw-plan": ("run",),
     "--all": ("kernels clean",),
     "--trace": ("run", "repl", "check", "build", "kernels build"),
     "--profile": ("run", "repl", "check", "build", "kernels build"),
@@ -138,6 +161,9 @@ class Options:
     gpu_memory: int | None = None
     max_memory: int | None = None
     timeout: float | None = None
+    costs: dict[str, float] | None = None
+    draw_plan: str | None = None
+    show_costs = False
     stats: str | None = None
     trace: str | None = None
     output: str | None = None

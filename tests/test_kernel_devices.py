@@ -91,7 +91,8 @@ def test_copies_and_small_writes_happen_on_the_device(run):
     length = 899990 + 3100000
     assert lines == [str([3, 4, 60, 899991 - 7, 2**40 + length - 1, 66 + length, length])]
     assert (counts["bytes_uploaded"], counts["bytes_downloaded"]) == (2 * 8, 6 * 8)
-    assert "main.flow:9 uploads 8 of the" in errors and "main.flow:12 downloads 8 of the" in errors
+    assert "moved 8 B to the GPU: part of a [int]" in errors.split("main.flow:9 ")[1].split("main.flow:")[0]
+    assert "moved 48 B from the GPU in 6 copies: part of a [int]" in errors.split("main.flow:12 ")[1].split("main.flow:")[0]
 
 
 def test_reading_a_small_array_costs_one_wait_and_no_upload(run):
@@ -110,7 +111,7 @@ def test_reading_a_small_array_costs_one_wait_and_no_upload(run):
     lines, counts, errors = run(source, "--explain")
     assert lines == [str([999000, 1998])]
     assert (counts["submissions"], counts["bytes_uploaded"], counts["bytes_downloaded"]) == (4, 16000, 16000)
-    assert "main.flow:6 uploads 8000 of the 8000 bytes of a [int], for pair.right of kernel add" in errors
+    assert "moved 7.8 KiB to the GPU: pair.right" in errors.split("main.flow:6 ")[1]
 
 
 @pytest.mark.parametrize("options", [(), ("--gpu-memory", "400K")])
@@ -220,7 +221,7 @@ def test_a_device_does_not_get_work_in_a_type_that_it_lacks(run):
     """
     lines, counts, errors = run(source, "--explain", OCTOFLOW_MASK_FEATURES="float64")
     assert (lines, counts["dispatches"], counts["fallbacks"]) == (["[0.5, 1.5]"], 1, 1)
-    assert "kernel half (2 threads) runs on the CPU" in errors and "lacks float64" in errors
+    assert "kernel half (independent)\n    2 threads; pure\n    ran on the CPU" in errors and "lacks float64" in errors
 
 
 def test_every_device_gives_the_same_answers(run):
@@ -257,7 +258,7 @@ def test_without_a_driver(octoflow):
     env = {"VK_ICD_FILENAMES": str(octoflow.folder / "no-driver.json")}
     status, output, errors = octoflow("main.flow", "--explain", source=source, env=env)
     assert (status, output) == (0, "[[2, 4, 6], {name: cpu, available: false}]\n")
-    assert "kernel same (3 threads) runs on the CPU: there is no GPU" in errors
+    assert "ran on the CPU: there is no GPU" in errors
     status, output, errors = octoflow("main.flow", "--device", "gpu", env=env)
     assert (status, output) == (1, "") and "--device cpu" in errors
 

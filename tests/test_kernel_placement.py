@@ -1,14 +1,11 @@
 """Which threads and devices get a launch when the choice is left to OctoFlow."""
 
 from collections import Counter
-from functools import partial
-from uuid import uuid4
 
 import pytest
 
 from octoflow.compiler import Request
-from octoflow.kernels import KernelOptions, attach, launcher, layout, offload, placement, workers
-from octoflow.kernels.costs import Costs
+from octoflow.kernels import KernelOptions, attach, launcher, layout, offload, workers
 from octoflow.machine import Interrupted, Machine
 from octoflow.permissions import Permissions
 from octoflow.services import Bridge
@@ -16,9 +13,8 @@ from octoflow.vulkan import open_device
 
 
 @pytest.fixture
-def run(compiler, system_lavapipe, monkeypatch):
+def run(compiler, system_lavapipe):
     """Runs a program in this process. Gives its output, and how often it made each request of the host."""
-    monkeypatch.setattr(placement, "Costs", partial(Costs, uuid4().hex))  # nothing has been measured yet
 
     def run(source, options, timeout=120):
         unit, output, requests = compiler.unit(Request("main.flow", text=source)), [], Counter()
@@ -88,24 +84,15 @@ print([min(visits), max(visits), states[0], states[19999]])
 
 def test_a_slow_launch_moves_to_a_device_part_of_the_way_through(run, monkeypatch):
     expected, _ = run(SLOW, KernelOptions("cpu"))
-    device = open_device("gpu")  # it stands in for hardware
-    monkeypatch.setattr(offload, "shared_device", lambda choice: device)
     monkeypatch.setattr(workers, "_PAUSE_AFTER_SECONDS", 0)
-    lines = []
+    plans = []
 
-    options = KernelOptions(threads=1, explain=lines.append)
-    monkeypatch.setitem(placement._GUESSES, "open", 1000)
+    options = KernelOptions(threads=1, explain=plans.append, costs={"open_seconds": 1000})
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 0)
 
-    monkeypatch.setitem(placement._GUESSES, "open", 0)
-    monkeypatch.setitem(placement._GUESSES, "compile", 0.005)
+    options.costs = {"open_seconds": 0, "compile_seconds": 0.005}
     assert (run(SLOW, options)[0], options.counters.dispatches) == (expected, 1)
-    assert any(line.startswith("kernel churn (threads ") and device.name in line for line in lines)
-
-    # What compiling really took is remembered, and outweighs a guess that would rule the device out.
-    monkeypatch.setitem(placement._GUESSES, "compile", 1000)
-    assert 0.0025 < placement.Placement(options, 1, str)._cost("compile") < 1000
-    device.close()
+    assert "threads (the rest of 20,000); writes visits\n    ran on llvmpipe" in plans[1]
 
 
 def test_auto_carries_on_without_a_device_that_is_lost(run, monkeypatch):

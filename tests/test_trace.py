@@ -9,10 +9,11 @@ from uuid import uuid4
 
 import pytest
 
-from octoflow.kernels import KernelOptions
 from octoflow.kernels.costs import KernelRates
-from octoflow.kernels.placement import Placement
 from octoflow.kernels.workers import usable_cores
+from octoflow.placement.model import Model
+from octoflow.placement.planner import Planner
+from octoflow.placement.steps import LAUNCH, Step
 from octoflow.trace.events import Recorder
 from octoflow.trace.profile import Profile
 
@@ -117,12 +118,13 @@ def test_a_profile_is_printed_and_remembered(octoflow):
 
 
 def test_a_profile_changes_where_the_first_launch_goes():
-    job = SimpleNamespace(number=1, flags=0, first=0, threads=10**6, work=10**6, bytes_written=lambda: 0)
-    job.bytes_placed = lambda *_: 0
+    job = SimpleNamespace(number=1, work=10**6)
     identity, profile = uuid4().hex, Profile()
 
     def goes_to_gpu():
-        return Placement(KernelOptions(), 2, lambda _: identity).decide(job)[0]
+        step = Step(LAUNCH, 1, job.work, job.work, [], [])
+        step.job = job
+        return Planner(None, Model(2, None), 2, None, lambda _: identity).decide(step).side
 
     def measure(device, seconds):
         profile.add(device, "kernel", seconds, {"code": identity, "work": job.work})

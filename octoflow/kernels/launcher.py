@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from _thread import RLock
 
 from bootstrap.errors import FlowFault
@@ -11,7 +10,7 @@ from octoflow import trace
 from octoflow.kernels import costs, layout
 from octoflow.kernels.code import Code
 from octoflow.kernels.job import Job, Words
-from octoflow.kernels.placement import Placement
+from octoflow.kernels.placement import Decision, Placement
 from octoflow.kernels.workers import Workers, usable_cores
 
 TYPE_CHECKING = False
@@ -39,14 +38,12 @@ class Launcher:
         self._options = options = options.copy()  # which the program may change
         self._asked_for = options.device
         self._words = Words(machine.memory)
-        self._placement = placement = Placement(options, cores, self.code.identity)
+        self._placement = placement = Placement(self, machine, self._words, options, cores)
         self._workers = Workers(cores, machine, self._words, lambda: placement.may_move, options.for_compiler)
         self._offload: Offload | None = None
         self._manual: Manual | None = None
         self._device_lock = RLock()  # keeps a fork from coming in the middle of a request
-        self._on_cpu: tuple[Job, float] | None = None  # the job that was last placed there, and when
-        self._explained: set[str] = set()
-        self._is_decided = options.forces_device and options.explain is None  # so there is nothing to weigh or say
+        self._is_decided = options.forces_device and not options.wants_plan  # so there is nothing to weigh or say
         self.code.modules.on_forget.append(self._forget)
         machine.after_run.append(self._settle)
         machine.on_close.append(self._close)
@@ -61,6 +58,9 @@ class Launcher:
         return {
             layout.ASK_CONFIGURE: self._configure,
             layout.ASK_PLACE: self._place,
+            layout.ASK_STEP: self._placement.begin_step,
+            layout.ASK_STEP_END: self._placement.end_step,
+            layout.ASK_SITE: lambda *_: self._placement.plan.users_frame() if self._placement.plan else 0,
             layout.ASK_PIECES: self._place_in_pieces,
             layout.ASK_RECORD: lambda *name: self.manual.record(*name),
             layout.ASK_DROP_CHAIN: lambda *name: self.manual.drop(*name),
@@ -97,10 +97,8 @@ class Launcher:
     def _configure(self, *_unused: int) -> int:
         self._words[layout.JOB_WORKERS] = self._workers.count
         self._words[layout.JOB_FORCED] = self._options.forces_device
-        if self._options.forces_device or self._options.explain is not None:
-            self._words[layout.JOB_ASKS] = layout.ASKS_ALWAYS
-        else:
-            self._words[layout.JOB_ASKS] = layout.ASKS_IF_BIG if self._placement.may_move else layout.ASKS_NEVER
+        self._words[layout.JOB_ASKS] = self._options.forces_device or self._options.wants_plan
+        self._placement.configure()
         return 0
 
     def _watch(self, *_unused: int) -> int:
@@ -117,9 +115,7 @@ class Launcher:
         return 0
 
     def _time(self, *_unused: int) -> int:
-        if self._on_cpu and self._on_cpu[0].serial + 1 == self._words[layout.JOB_SERIAL]:
-            job, started = self._on_cpu
-            self._placement.ran_on_cpu(job, job.first, job.threads, time.perf_counter() - started)
+        self._placement.end_launch()
         return 0
 
     def _settle(self) -> None:
@@ -128,6 +124,7 @@ class Launcher:
         self._words[layout.JOB_PAUSE] = self._words[layout.JOB_SERIAL]
         self._words[layout.RECORDED_USES] = self._words[layout.RECORDS_LIBRARY] = 0
         self._workers.end_run()
+        self._placement.end_run()
         if self._offload is not None:
             self._use_device(type(self._offload).finish)
         if self._manual is not None and not self._words[layout.INTERRUPT]:
@@ -135,46 +132,40 @@ class Launcher:
 
     # The device
 
-    def _place(self, first: int, *_unused: int) -> int:
+    def _place(self, first: int, path: int, _unused: int) -> int:
         job = Job(self._words, first)
-        if self._is_decided and not job.flags & layout.KERNEL_ON_CPU and self._offload:
+        is_marked = job.flags & layout.KERNEL_ON_CPU or self._words[layout.MARKED_SIDE]
+        if self._is_decided and not is_marked and self._offload:
             with self._device_lock:
                 refusal = self._offload.run(job)
             return 1 if refusal is None else self._fall_back(self._offload, job, refusal)
-        if first:
-            self._placement.ran_on_cpu(job, 0, first, time.perf_counter() - self._workers.slow_since)
-        wants_device, reason = self._placement.decide(job)
-        if wants_device:
-            offload = self._open()
-            if offload is None:
-                reason = "there is no GPU"
-            elif refusal := self._try_device(offload, job):
-                return self._fall_back(offload, job, refusal)
-            else:
-                self._explain(job, offload.device.name, reason)
-                return 1
-        return self._leave_on_cpu(job, reason)
+        decision = self._placement.begin_launch(job, path, self._workers.slow_since)
+        if decision.side and self._offload:
+            with self._device_lock:
+                refusal = self._offload.run(job)
+            if refusal is not None:
+                return self._fall_back(self._offload, job, refusal)
+            self._placement.end_launch()
+        self._explain(job, decision)
+        return decision.side if self._offload else 0
 
-    def _leave_on_cpu(self, job: Job, reason: str) -> int:
-        self._explain(job, "the CPU", reason)
-        self._on_cpu = job, time.perf_counter()
+    def _leave_on_cpu(self, job: Job, refusal: str) -> int:
+        self._options.counters.fallbacks += 1
+        self._explain(job, Decision(0, refusal), is_fallback=True)
         return 0
 
     def _fall_back(self, offload: Offload, job: Job, refusal: str) -> int:
-        if offload.can_cut(job, refusal):
-            self._explain(job, f"{offload.device.name} in pieces", refusal)
-            return layout.IN_PIECES
-        self._options.counters.fallbacks += 1
-        return self._leave_on_cpu(job, refusal)
+        self._placement.refused()
+        if not offload.can_cut(job, refusal):
+            return self._leave_on_cpu(job, refusal)
+        self._explain(job, Decision(1, f"in pieces, since {refusal}"), is_fallback=True)
+        return layout.IN_PIECES
 
     def _place_in_pieces(self, *_unused: int) -> int:
         assert self._offload
         with self._device_lock:
             refusal = self._offload.run(Job(self._words, 0), in_pieces=True)
-        if refusal is None:
-            return 1
-        self._options.counters.fallbacks += 1
-        return self._leave_on_cpu(Job(self._words, 0), refusal)
+        return 1 if refusal is None else self._leave_on_cpu(Job(self._words, 0), refusal)
 
     def open_device(self) -> Offload | None:
         """None under `--device cpu`, or if there is no GPU."""
@@ -200,45 +191,32 @@ class Launcher:
         return self._manual
 
     def explain_once(self, line: str) -> None:
-        if self._options.explain and line not in self._explained:
-            self._explained.add(line)
-            self._options.explain(line)
+        """Adds to what the plan says of the line that last asked something of a device."""
+        if self._placement.plan:
+            self._placement.plan.note(line)
 
     def _open(self) -> Offload | None:
         if self._offload is None and self._placement.has_hardware:
             from octoflow.kernels.offload import Offload, shared_device
             from octoflow.kernels.traffic import Traffic
+            from octoflow.vulkan import list_devices
 
             prepared = costs.preparing.seconds
             device = shared_device(self._options.device)
-            if device is not None and self._placement.may_move:
-                self._placement.opened(costs.preparing.seconds - prepared)
-            self._placement.is_open = self._placement.has_hardware = device is not None
+            if device is None and self._options.costs is not None:  # those speak for a software device too
+                device = shared_device("gpu") if list_devices() else None
+            self._placement.has_hardware = device is not None
             if device is not None:
-                traffic = Traffic(self._machine, self._words, self._options)
+                traffic = Traffic(self._machine, self._words, self._options, self._placement)
                 self._offload = Offload(device, self._words, self._options, self.code, traffic)
                 self._words[layout.DEVICE_IS_WANTED] = self._options.forces_device and self._options.for_compiler
+                self._placement.opened(self._offload, costs.preparing.seconds - prepared)
+            self._configure()
         return self._offload
 
-    def _try_device(self, offload: Offload, job: Job) -> str | None:
-        started, prepared, uploaded = time.perf_counter(), costs.preparing.seconds, offload.residence.uploading
-        moved = self._options.counters.bytes_uploaded
-        with self._device_lock:
-            refusal = offload.run(job)
-        if refusal is None and self._placement.may_move:
-            compiling, uploading = costs.preparing.seconds - prepared, offload.residence.uploading - uploaded
-            self._placement.uploaded(self._options.counters.bytes_uploaded - moved, uploading)
-            self._placement.ran_on_device(job, time.perf_counter() - started - compiling - uploading, compiling)
-        return refusal
-
-    def _explain(self, job: Job, where: str, reason: str) -> None:
-        if self._options.explain is None:
-            return
-        decision = f"runs on {where}: {reason}"
-        if (seen := f"{job.number} {decision}") not in self._explained:
-            self._explained.add(seen)
-            threads = f"threads {job.first} to {job.threads}" if job.first else f"{job.threads} threads"
-            self._options.explain(f"kernel {job.name} ({threads}) {decision}")
+    def _explain(self, job: Job, decision: Decision, is_fallback: bool = False) -> None:
+        if self._placement.plan:
+            self._placement.plan.launched(job, decision, is_fallback)
 
     def _with_device(self, action: Callable[..., object]) -> Handler:
         return lambda a, b, c: 1 if self._use_device(action, a, b, c) else 0
@@ -268,7 +246,6 @@ class Launcher:
         return self.code.specialise(node, missing, types)
 
     def _forget(self, kernel_number: int) -> None:
-        self._placement.forget(kernel_number)
         if self._offload is not None:
             with self._device_lock:
                 self._offload.forget(kernel_number)
@@ -290,7 +267,7 @@ class Launcher:
         if self._offload is not None and self._offload.residence.abandon():
             self._offload = None
             self._words[layout.DEVICE_IS_WANTED] = 0
-            self._placement.is_open = False
+            self._placement.opened(None)
 
     def _close(self) -> None:
         _launchers.discard(self)

@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from octoflow.placement.plan import Line
+
 # Below 32,768 elements, a fused kernel takes longer to start than the precompiled loops take to run.
 _FUSION = {"auto": (32768, 3_000_000), "always": (1, 0), "defer": (1, 1 << 62), "never": (0, 0)}
 
@@ -30,7 +32,10 @@ class Counters:
 
 
 class KernelOptions:
-    """`device` is auto, cpu, gpu or a device's number. `explain` takes a line for each new placement or transfer."""
+    """`device` is auto, cpu, gpu or a device's number. `costs` are figures to use instead of measured ones.
+
+    When a run ends, `explain` is given its plan in words, and `draw` the lines of that plan.
+    """
 
     def __init__(
         self,
@@ -40,6 +45,8 @@ class KernelOptions:
         threads: int | None = None,
         counters: Counters | None = None,
         for_compiler: bool = False,
+        costs: dict[str, float] | None = None,
+        draw: Callable[[list[Line]], object] | None = None,
     ) -> None:
         self.device = device
         self.quota = quota or Quota()
@@ -47,6 +54,8 @@ class KernelOptions:
         self.threads = threads
         self.counters = counters or Counters()
         self.for_compiler = for_compiler
+        self.costs = costs
+        self.draw = draw
 
     def copy(self) -> KernelOptions:
         """The counters and the quota are shared."""
@@ -55,6 +64,10 @@ class KernelOptions:
     @property
     def forces_device(self) -> bool:
         return self.device not in ("auto", "cpu")
+
+    @property
+    def wants_plan(self) -> bool:
+        return bool(self.explain or self.draw)
 
     def fusion(self) -> tuple[int, int]:
         """The shortest array that is left pending, and the nanoseconds that a fused kernel must save to be compiled."""

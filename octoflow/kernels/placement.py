@@ -1,155 +1,232 @@
-"""Decides whether a launch runs on the CPU or on a device.
+"""Says whether a step, or a launch that is not part of one, runs on the CPU or on a device.
 
-Under `auto` it compares estimates, which measured times replace as they come in. Those of the device itself are
-remembered for later programs, and those of each kernel if `--profile` took them.
-
-Opening a device and compiling for it are paid once, so they are put off until staying
-on the CPU has cost as much: a short program never loads Vulkan, and a long one loses at most that much again.
+The rules are here. What they leave open goes to octoflow/placement/, which is imported only then.
 """
 
 from __future__ import annotations
 
-from octoflow.kernels import layout
-from octoflow.kernels.costs import Costs, KernelRates
+import time
+
+from octoflow import cache
+from octoflow.kernels import costs, layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from octoflow.kernels.job import Job
+    from octoflow.kernels.job import Job, Words
+    from octoflow.kernels.launcher import Launcher
+    from octoflow.kernels.offload import Offload
     from octoflow.kernels.options import KernelOptions
+    from octoflow.machine import Machine
+    from octoflow.placement.plan import Plan
+    from octoflow.placement.planner import Planner
+    from octoflow.placement.steps import Step
 
-# In seconds, until they have been measured on this computer. They are rough guesses for a discrete card.
-_GUESSES = {"open": 0.4, "compile": 0.2, "dispatch": 0.0002, "byte": 1 / 8e9}
-_FEWEST_TIMED_BYTES = 4 << 20  # a smaller upload is only recorded, and happens later
-_TINY_WORK = 1 << 20  # a launch of less takes about as long as one of nothing
-_CORE_SECONDS_PER_WORK = 1e-9
-_DEVICE_THREADS_PER_CORE = 40  # together they do the work of one CPU core
-_DEVICE_THREADS = 20_000  # that run at once
+_LAUNCH_SECONDS = 1e-4  # work that the cores finish in two of these is not weighed
+_MOST_LEASES = 1024
+TOO_SMALL = "it is too small to move"
 
 
-class _History:
-    """What is known of one kernel. Rates are seconds for each unit of a job's work."""
+class Decision:
+    """A side is 0 for the CPU and 1 for the GPU. `cuts` are the parts to store first, by slot and side, and `lease`
+    is how many more such steps may take this side without asking. One that was weighed has `estimates` for both."""
 
-    def __init__(self) -> None:
-        self.launches = 0
-        self.forgone = 0.0
-        self.cpu_rate: float | None = None
-        self.device_rate: float | None = None
-        self.is_compiled = False
+    def __init__(self, side: int, reason: str, estimates: tuple[float, float] | None = None) -> None:
+        self.side, self.reason, self.estimates = side, reason, estimates
+        self.cuts: list[tuple[int, int]] = []
+        self.lease = 0
 
 
 class Placement:
-    def __init__(self, options: KernelOptions, cores: int, identity: Callable[[int], str]) -> None:
-        self.is_open = False
+    def __init__(self, launcher: Launcher, machine: Machine, words: Words, options: KernelOptions, cores: int) -> None:
         self.has_hardware = True  # until a look shows otherwise
-        self._options = options
-        self._cores = cores
-        self._histories: dict[int, _History] = {}
-        self._forgone = 0.0
-        self._costs = Costs("kernels")
-        self._profiled = KernelRates(cores)
-        self._identity = identity
+        self.plan: Plan | None = None
+        if options.wants_plan:
+            from octoflow.placement.plan import Plan
 
-    def _cost(self, name: str) -> float:
-        return self._costs.figures.get(name, _GUESSES[name])
+            self.plan = Plan(machine, words)
+        self._launcher, self._machine, self._words, self._options = launcher, machine, words, options
+        self._cores = cores
+        self._planner: Planner | None = None
+        self._offload: Offload | None = None
+        self._step: _Run | None = None
+        self._launch: _Run | None = None
+        self._leases: dict[tuple[int, ...], Decision] = {}
 
     @property
     def may_move(self) -> bool:
-        """Whether a launch that turns out to be slow could be better off on a device."""
+        """Whether work could be better off on a device."""
         return self._options.device == "auto" and self.has_hardware
 
-    def _history(self, job: Job) -> _History:
-        if job.number not in self._histories:
-            history = self._histories[job.number] = _History()
-            if self.may_move and self._profiled.figures:
-                identity = self._identity(job.number)
-                history.cpu_rate, history.device_rate = (self._profiled.rate(on, identity) for on in ("cpu", "gpu"))
-        return self._histories[job.number]
+    def configure(self) -> None:
+        floor = 2e9 * self._cores * (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
+        self._words[layout.STEP_FLOOR] = min(int(floor) + 1, 1 << 62) if self.may_move else 0
 
-    def forget(self, kernel_number: int) -> None:
-        self._histories.pop(kernel_number, None)
+    @property
+    def planner(self) -> Planner:
+        if self._planner is None:
+            from octoflow.placement.model import Model
+            from octoflow.placement.planner import Planner
 
-    def decide(self, job: Job) -> tuple[bool, str]:
-        """Whether the job should go to a device, and why."""
-        if self._options.device == "cpu":
-            return False, "the CPU was asked for"
-        if job.flags & layout.KERNEL_ON_CPU:
-            if self._options.for_compiler and self._options.forces_device:  # a pass has given up on the device
-                self._options.counters.fallbacks += 1
-            return False, "it is marked for the CPU"
-        if self._options.forces_device:
-            return True, "a device was asked for"
+            program, entry = self._machine.units[1], None
+            if program.request.lasting and program.request.resume_at < 0:
+                setting = ascii((program.digest(), self._cores, self._options.costs))
+                entry = cache.digest(setting.encode()) + ".steps"
+            model = Model(self._cores, self._options.costs)
+            self._planner = Planner(self._words, model, self._cores, entry, self._launcher.code.identity)
+            if self._offload:
+                self._planner.opened(self._offload, 0)
+        return self._planner
+
+    def opened(self, offload: Offload | None, seconds: float = 0) -> None:
+        """After a look for a device, or once it has been lost to a fork."""
+        self._offload = offload
+        if self.plan and offload:
+            self.plan.device_name = offload.device.name
+        if self._planner and self.may_move:
+            self._planner.opened(offload, seconds)
+
+    def _rule(self, flags: int, is_small: bool) -> Decision | None:
+        options, marked = self._options, self._words[layout.MARKED_SIDE]
+        if options.device == "cpu":
+            return Decision(0, "the CPU was asked for")
+        if flags & layout.KERNEL_ON_CPU or (marked not in (0, layout.SIDE_GPU) and not flags & layout.KERNEL_ON_GPU):
+            if options.for_compiler and options.forces_device:  # a pass has given up on the device
+                options.counters.fallbacks += 1
+            return Decision(0, "it is marked for the CPU")
+        if options.forces_device:
+            return Decision(1, "a device was asked for")
         if not self.has_hardware:
-            return False, "there is no GPU"
-        if job.flags & layout.KERNEL_ON_GPU:
-            return True, "it is marked for the GPU"
-        if job.flags & layout.KERNEL_PRINTS:
-            return False, "it prints"
-        return self._weigh(job, self._history(job))
+            return Decision(0, "there is no GPU")
+        if flags & layout.KERNEL_ON_GPU or marked == layout.SIDE_GPU:
+            return Decision(1, "it is marked for the GPU")
+        if flags & layout.KERNEL_PRINTS:
+            return Decision(0, "it prints")
+        return Decision(0, TOO_SMALL) if is_small else None
 
-    def _weigh(self, job: Job, history: _History) -> tuple[bool, str]:
-        history.launches += 1
-        saving = self._cpu_seconds(job, history) - self._device_seconds(job, history)
-        if saving <= 0:
-            return False, "a GPU would be no quicker"
-        history.forgone += saving
-        self._forgone += saving
-        compiling = self._cost("compile")
-        if not history.is_compiled and history.forgone < compiling:
-            return False, "compiling it for a GPU would take longer than it saves"
-        if not self.is_open and self._forgone < self._cost("open") + compiling:
-            return False, "starting a GPU would take longer than it saves"
-        return True, "it should be quicker there"
+    def _weigh(self, step: Step) -> tuple[Decision, _Run | None]:
+        key = step.path, step.amount, *(part.place for part in step.parts)
+        if (leased := self._leases.get(key)) and leased.lease:
+            leased.lease -= 1
+            return leased, None
+        decision = self._granted(self.planner.decide(step))
+        if len(self._leases) == _MOST_LEASES:
+            self._leases.clear()
+        self._leases[key] = decision
+        if decision.estimates is None:
+            return decision, None
+        return decision, _Run(step, decision, self.planner, self._options, self._wait, self._offload)
 
-    def _computing_seconds(self, job: Job, history: _History) -> float:
-        rate = _CORE_SECONDS_PER_WORK / self._cores if history.cpu_rate is None else history.cpu_rate
-        return rate * _work_of(job, job.first, job.threads)
+    def _granted(self, decision: Decision) -> Decision:
+        if (decision.side or decision.cuts) and self._launcher.open_device() is None:
+            return Decision(0, "there is no GPU")
+        return decision
 
-    def _cpu_seconds(self, job: Job, history: _History) -> float:
-        downloads = job.bytes_placed(layout.PLACE_STALE, True)
-        return self._computing_seconds(job, history) + downloads * self._cost("byte")
+    def _wait(self) -> None:
+        self._launcher.with_device(lambda offload: offload.device.finish(offload.residence.is_interrupted))
 
-    def _device_seconds(self, job: Job, history: _History) -> float:
-        if history.device_rate is None:
-            threads = job.threads - job.first
-            core_seconds = self._computing_seconds(job, history) * min(self._cores, threads)
-            computing = core_seconds * _DEVICE_THREADS_PER_CORE / min(threads, _DEVICE_THREADS)
-        else:
-            computing = history.device_rate * _work_of(job, job.first, job.threads)
-            if history.is_compiled:  # it has run there, so its arrays have moved
-                return self._cost("dispatch") + computing
-        moved = job.bytes_placed(layout.PLACE_COPIED | layout.UNFILLED, False)
-        moved += job.bytes_written()
-        # Arrays stay on the device, so a kernel that is called again and again may move them only once.
-        return self._cost("dispatch") + computing + moved * self._cost("byte") / history.launches
+    def begin_step(self, address: int, count: int, path: int) -> int:
+        """Answers ASK_STEP."""
+        from octoflow.placement.steps import read_step
 
-    def ran_on_cpu(self, job: Job, first: int, stop: int, seconds: float) -> None:
-        self._history(job).cpu_rate = seconds / _work_of(job, first, stop)
+        step, rule = read_step(self._words, address, count, path), self._rule(0, path == 0)
+        decision, self._step = (self._granted(rule), None) if rule else self._weigh(step)
+        self._words.put(address, [len(decision.cuts)])
+        for index, (slot, side) in enumerate(decision.cuts):
+            self._words.put(address + 8 + 16 * index, (slot, layout.SIDE_CPU + side))
+        lease = 0
+        if self.plan:
+            self.plan.begin_step(step, decision)
+        else:  # the runtime can count it down
+            lease, decision.lease = decision.lease, 0
+        return layout.SIDE_CPU + decision.side + 4 * lease
 
-    def opened(self, seconds: float) -> None:
-        if seconds:  # otherwise it was open already
-            self._costs.learn("open", seconds)
+    def end_step(self, result: int, is_part: int, _unused: int) -> int:
+        """Answers ASK_STEP_END. What has been recorded is started, so that the CPU can go on meanwhile."""
+        if self._step and (is_part or self._step.is_long_on_device):
+            self._launcher.with_device(lambda offload: offload.device.start())
+        if self.plan and not is_part:
+            self.plan.end_step(result)
+        if self._step and not is_part:
+            run, self._step = self._step, None
+            run.end([result] if result else [])
+        return 0
 
-    def uploaded(self, size: int, seconds: float) -> None:
-        if size >= _FEWEST_TIMED_BYTES:
-            self._costs.learn("byte", seconds / size)
+    def begin_launch(self, job: Job, path: int, slow_since: float) -> Decision:
+        """`path` is 0 if the launch is too small to weigh. If it has been paused, the CPU began it at `slow_since`."""
+        self._launch = None
+        side = self._words[layout.STEP_SIDE]
+        is_misjudged = job.first and (self._step is None or self._step.step.is_unsure)
+        if side and not is_misjudged and not job.flags & layout.KERNEL_ON_CPU:
+            return Decision(side - layout.SIDE_CPU, "")
+        if rule := self._rule(job.flags, path == 0):
+            return self._granted(rule)
+        from octoflow.placement.steps import launch_step
 
-    def ran_on_device(self, job: Job, seconds: float, compiling: float) -> None:
-        """`seconds` leaves out compiling and uploading."""
-        history, work = self._history(job), _work_of(job, job.first, job.threads)
-        if not history.is_compiled:
-            # Kernels differ, and the driver's cache makes some nearly free, so the cheapest is no guide.
-            self._costs.set("compile", (self._cost("compile") + compiling) / 2)
-        else:
-            if seconds < self._cost("dispatch") or (work < _TINY_WORK and not job.flags & layout.KERNEL_LOOPS):
-                self._costs.learn("dispatch", seconds)
-            history.device_rate = max(seconds - self._cost("dispatch"), 0) / work
-        history.is_compiled = True
+        step = launch_step(self._words, job, path)
+        if job.first:
+            self.planner.paused(step, time.perf_counter() - slow_since)
+        decision, self._launch = self._weigh(step)
+        return decision
+
+    def end_launch(self) -> None:
+        if (run := self._launch) and (job := run.step.job):
+            self._launch = None
+            if run.decision.side or job.serial + 1 == self._words[layout.JOB_SERIAL]:
+                run.end(list(job.written()))
+
+    def refused(self) -> None:
+        """A launch has fallen back, so the time of what it is part of says nothing of the device."""
+        self._launch = self._step = None
+
+    def downloaded(self, array: int) -> None:
+        if self._planner:
+            self._planner.history.downloaded(array)
+
+    def end_run(self) -> None:
+        self._words[layout.STEP_SIDE] = self._words[layout.MARKED_SIDE] = 0
+        self._launch = self._step = None
+        if self.plan:
+            self.plan.report(self._options.explain, self._options.draw)
 
     def close(self) -> None:
-        self._costs.save()
+        if self._planner:
+            self._planner.close()
 
 
-def _work_of(job: Job, first: int, stop: int) -> float:
-    return job.work * (stop - first) / job.threads
+class _Run:
+    """Times a step that has been weighed."""
+
+    def __init__(
+        self,
+        step: Step,
+        decision: Decision,
+        planner: Planner,
+        options: KernelOptions,
+        wait: Callable[[], None],
+        offload: Offload | None,
+    ) -> None:
+        self.step, self.decision = step, decision
+        self._planner, self._counters, self._offload = planner, options.counters, offload
+        self._stage = planner.history.stage_of(step)
+        self.is_long_on_device = bool(decision.side) and self._stage.seconds[1] > 2 * _LAUNCH_SECONDS
+        self._wait = wait if decision.side and planner.wants_timing(self._stage) else None
+        if self._wait:
+            self._wait()
+        self._prepared, self._downloaded = costs.preparing.seconds, self._counters.bytes_downloaded
+        self._started = self._clock()
+
+    def _clock(self) -> float:
+        uploading = self._offload.residence.uploading if self._offload else 0
+        return time.perf_counter() - costs.preparing.seconds - uploading
+
+    def end(self, results: list[int]) -> None:
+        if self._wait:
+            self._wait()
+        if self.decision.side:
+            self._planner.compiled(self._stage, costs.preparing.seconds - self._prepared)
+        is_timed = self._wait if self.decision.side else self._counters.bytes_downloaded == self._downloaded
+        if is_timed and not self.decision.cuts:
+            self._planner.timed(self.step, self._stage, self._clock() - self._started)
+        self._planner.history.end(self._stage, results)

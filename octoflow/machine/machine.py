@@ -13,7 +13,7 @@ from octoflow.machine.sibling import Sibling
 
 TYPE_CHECKING = False  # importing typing costs start-up time
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from bootstrap.host import Bridge
@@ -265,23 +265,38 @@ class Machine:
         message = self._string_at(self._words[layout.ERROR_MESSAGE >> 3])
         return FlowFault(message, self.trace(self._words[layout.ERROR_TOP >> 3]))
 
-    def trace(self, top: int, most: int | None = None) -> list[tuple[str, int, int]]:
-        """The frames under this top of the shadow stack, innermost first, without the library's.
+    def frames(self, top: int) -> Iterator[int]:
+        """The last word of each frame under this top of the shadow stack, innermost first.
 
-        A frame ends with a word that holds its site, its size in words shifted up by 32, and abi.flow's frame_mark.
+        It holds the frame's site, its size in words shifted up by 32, and abi.flow's frame_mark.
         """
-        units = {unit.number & 0x1FFF: unit for unit in self.units[1:]}
+        top = min(top, layout.PAGE_TABLE)
+        while top > layout.STACK_START:
+            yield (word := self._words[(top >> 3) - 1])
+            top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
+
+    def trace(self, top: int, most: int | None = None) -> list[tuple[str, int, int]]:
+        """The places of those frames, without the library's."""
+        units = self._units_by_mark()
         places: dict[int, tuple[str, int, int] | None] = {}  # a deep stack repeats a few
         stack: list[tuple[str, int, int]] = []
-        top = min(top, layout.PAGE_TABLE)
-        while top > layout.STACK_START and len(stack) != most:
-            word = self._words[(top >> 3) - 1]
+        for word in self.frames(top):
             if word not in places:
                 places[word] = _place(*self._origin(word, units))
             if place := places[word]:
                 stack.append(place)
-            top -= 8 * max(word >> 32 & 0xFFFFFF, 1)
+            if len(stack) == most:
+                break
         return stack
+
+    def users_place(self, word: int) -> tuple[str, int, int, str] | None:
+        """A frame's path, line and column, and the text of that line; or None if it is the library's."""
+        unit, site = self._origin(word, self._units_by_mark())
+        place = _place(unit, site)
+        return (*place, unit.source_line(site)) if unit and place else None
+
+    def _units_by_mark(self) -> dict[int, Unit]:
+        return {unit.number & 0x1FFF: unit for unit in self.units[1:]}
 
     def _origin(self, word: int, units: dict[int, Unit]) -> tuple[Unit | None, int]:
         low = word >> 56 & 0xFF

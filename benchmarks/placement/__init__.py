@@ -1,0 +1,1 @@
+"""`--device auto` beside `--device cpu` and `--device gpu`."""

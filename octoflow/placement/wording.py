@@ -1,0 +1,124 @@
+"""Puts a plan into words."""
+
+from __future__ import annotations
+
+import math
+import re
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from octoflow.sizes import show_size
+
+if TYPE_CHECKING:
+    from octoflow.placement.plan import Group, Line, Spot
+
+_LONGEST_SOURCE = 100
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class Span:
+    """The least and the greatest of some numbers."""
+
+    def __init__(self) -> None:
+        self.least, self.most = math.inf, 0
+
+    def add(self, number: int) -> None:
+        self.least, self.most = min(self.least, number), max(self.most, number)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dimensions(shape: list[int], element: str) -> str:
+    return f"{' x '.join(f'{axis:,}' for axis in shape)} {element}"
+
+
+def printable(text: str) -> str:
+    """A terminal would act on the control characters in a user's text."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def source_of(spot: Spot) -> str:
+    return printable(spot.text if len(spot.text) <= _LONGEST_SOURCE else spot.text[: _LONGEST_SOURCE - 3] + "...")
+
+
+def _seconds(seconds: float) -> str:
+    number, unit = (seconds, "s") if seconds >= 1 else (seconds * 1000, "ms")
+    return f"{_two_digits(number)} {unit}"
+
+
+def _two_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{number:.2f}" if number < 0.1 else f"{number:.2g}"
+
+
+def _name(name: str) -> str:
+    return name if name[:1].isalpha() or name[:1] == "_" else f"`{name}`" if name else "this line's work"
+
+
+def stages_of(group: Group) -> str:
+    runs = groupby(group.stages, key=lambda stage: stage[1])
+    return ", then ".join(f"{', '.join(_name(spot.name) for spot, _ in run)} ({kind})" for kind, run in runs)
+
+
+def size_of(group: Group) -> str:
+    varies = group.elements.least < group.elements.most and "thread" not in group.dimensions
+    extent = f" (from {group.elements.least:,} to {group.elements.most:,} elements)" if varies else ""
+    return (group.dimensions or counted(group.elements.most, "element")) + extent
+
+
+def _describe(group: Group) -> list[str]:
+    times = f", {group.count:,} times" if group.count > 1 else ""
+    facts = [size_of(group), group.effects or "pure"]
+    if group.intensity is not None:
+        facts.append(f"{_two_digits(group.intensity)} operations a byte")
+    if len(group.stages) > 1:
+        facts.append("fused" if group.is_fused else "not fused, since compiling would not yet pay")
+    rows = [stages_of(group) + times]
+    others = {
+        spot.row: spot
+        for spot, _ in group.stages
+        if (spot.path, spot.row) != (group.line.spot.path, group.line.spot.row)
+    }
+    for spot in others.values():
+        place = f"line {spot.row}" if spot.path == group.line.spot.path else f"{printable(spot.path)}:{spot.row}"
+        rows.append(f"  with {place}: {source_of(spot)}")
+    rows.append(f"  {'; '.join(facts)}")
+    cpu, gpu = map(_seconds, group.estimates or (0, 0))
+    estimates = f" (about {cpu} on the CPU, {gpu} on a GPU)" if group.estimates else ""
+    rows.append(f"  ran on {group.where}: {group.reason}{estimates}")
+    if group.elsewhere:
+        other = "the CPU" if group.is_on_device else "the GPU"
+        rows.append(f"  but {other} went as far as {', '.join(map(_name, group.elsewhere))}, so that less was copied")
+    if group.fallback:
+        rows.append(f"  but part of it ran {group.fallback}")
+    return rows
+
+
+def moves_of(line: Line) -> list[str]:
+    return [
+        f"moved {show_size(size)} {'to' if is_upload else 'from'} the GPU"
+        + (f" in {count:,} copies" if count > 1 else "")
+        + (f": {what}" if what else "")
+        for (is_upload, what), (count, size) in line.moves.items()
+    ]
+
+
+def as_text(lines: list[Line]) -> str:
+    rows = []
+    for line in lines:
+        spot, groups = line.spot, list(line.groups.values())
+        rows.append(f"{printable(spot.path)}:{spot.row}  {source_of(spot)}" if spot.row else spot.path)
+        details = [row for group in groups if not group.is_minor for row in _describe(group)]
+        if minor := [group for group in groups if group.is_minor]:
+            names = ", ".join(dict.fromkeys(_name(spot.name) for group in minor for spot, _ in group.stages))
+            most = max(group.elements.most for group in minor)
+            details.append(f"{names}: small pieces of work, done at once on the CPU (up to {counted(most, 'element')})")
+        if line.unlisted:
+            details.append(f"and {counted(line.unlisted, 'other step')}")
+        rows += [f"  {detail}" for detail in (*details, *map(printable, line.notes), *moves_of(line))]
+    moved = [sum(size for line in lines for (up, _), (_, size) in line.moves.items() if up == way) for way in (1, 0)]
+    total = (
+        f"{show_size(moved[0])} went to the GPU and {show_size(moved[1])} came back" if any(moved) else "nothing moved"
+    )
+    return "\n".join([*rows, f"In all, {total}."])
