@@ -7,7 +7,7 @@ goes to a device.
 from __future__ import annotations
 
 from octoflow.kernels.options import Counters, KernelOptions
-from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE, PLAN_IS_WANTED
+from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,10 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     made: list[Launcher] = []
     with machine.memory.view.cast("q") as words:
         words[DEFERRED_LENGTH >> 3], words[FUSION_PATIENCE >> 3] = options.fusion()
-        words[PLAN_IS_WANTED >> 3] = options.wants_plan
+        if options.wants_plan:
+            from octoflow.kernels.layout import PLAN_IS_WANTED
+
+            words[PLAN_IS_WANTED >> 3] = 1
 
     def launcher() -> Launcher:
         if not made:
