@@ -181,7 +181,21 @@ replay(chain)
     assert lines == [f"index {index} is out of bounds for length 10" for index in (77, 99)]
     assert "main.flow:5:" in errors and "index 99" in errors and "main.flow:17:" in errors
     lines, _, errors = run(f"{KERNELS}enqueue(new_queue(), fn() poke([1], 5) end)\nprint(1)", *place, status=1)
-    assert "main.flow:5:" in errors and "never waited for" in errors
+    assert lines == ["1"] and "main.flow:5:" in errors and "never waited for" in errors
+
+
+def test_the_library_s_launches_run_while_recording_and_are_not_replayed(run):
+    source = f"""{KERNELS}let a = new_buffer(1000, 1)
+fn steps()
+  add(a, sum(gpu_map(a, "x * 2")) + sum(a + 2))
+end
+let chain = record_chain(steps)
+replay(chain)
+replay(chain)
+print([chain.launches, a[0]])
+"""
+    assert run(source, "--device", "gpu")[0] == ["[1, 10001]"]
+    assert "does not run under --bootstrap" in run(source, "--bootstrap", status=1)[2]
 
 
 def test_what_a_chain_cannot_hold_is_refused_and_recording_ends(run):

@@ -64,6 +64,7 @@ class Launcher:
             layout.ASK_PIECES: self._place_in_pieces,
             layout.ASK_RECORD: lambda *name: self.manual.record(*name),
             layout.ASK_DROP_CHAIN: lambda *name: self.manual.drop(*name),
+            layout.ASK_IN_LIBRARY: lambda top, *_: int(self._machine.is_in_library(top)),
             layout.ASK_WATCH: self._watch,
             layout.ASK_RALLY: self._rally,
             layout.ASK_JOIN: self._join,

@@ -140,10 +140,11 @@ class Machine:
                 raise self._explain(runner.error) from None
         finally:
             runner.error = None
-            if not runner.is_running:
-                for action in self.after_run:
+            try:
+                for action in () if runner.is_running else self.after_run:
                     action()
-            self.flush()
+            finally:
+                self.flush()
 
     def interrupt(self) -> None:
         """Make the run end at its next poll. Any thread may call this."""
@@ -297,6 +298,11 @@ class Machine:
 
     def _units_by_mark(self) -> dict[int, Unit]:
         return {unit.number & 0x1FFF: unit for unit in self.units[1:]}
+
+    def is_in_library(self, top: int) -> bool:
+        """Whether the frame under this top of the shadow stack is the library's."""
+        units = {unit.number & 0x1FFF: unit for unit in self.units[1:]}
+        return _place(*self._origin(self._words[(top >> 3) - 1], units)) is None
 
     def _origin(self, word: int, units: dict[int, Unit]) -> tuple[Unit | None, int]:
         low = word >> 56 & 0xFF
