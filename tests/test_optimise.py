@@ -293,3 +293,18 @@ def test_barriers_work_at_any_depth_of_calls(compiler, optimise):
     written = []
     run_unit(compiler, unit, Bridge(Permissions(), []), written.append, KernelOptions("cpu"))
     assert b"".join(written) == b"[3, 2, 1, 0, 7, 6, 5, 4]\n"
+
+
+def test_a_kernels_function_loses_the_parameters_that_never_vary(compiler, octoflow):
+    steps = "".join(f"total = (total * 3 + pair.a[(i + {n}) % 2] * scale + shift) % 1009\n" for n in range(30))
+    source = f"""
+    struct Pair(a: [int], b: [int])
+    fn stir(scale: int, pair: Pair, i: int, shift: int) -> int  var total = 0  {steps}  return total  end
+    fn twice(pair: Pair, i: int) -> int  return stir(5, pair, i, 1) * 1009 + stir(5, pair, i + 1, 2)  end
+    kernel k(pair: Pair) -> int  return twice(pair, thread_id())  end
+    let pair = Pair([3, 4], [0])
+    print(k(pair, grid=2) == [twice(pair, 0), twice(pair, 1)])
+    """
+    [stir] = [part for part in ir_of(compiler, source).split("\n\n") if re.match(r"fn \d+ stir\S* Device", part)]
+    assert stir.count("Param") == 2
+    assert octoflow("main.flow", source=source) == (0, "true\n", "")
