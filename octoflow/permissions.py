@@ -45,12 +45,15 @@ class Permissions:
         """
         if (kind, None) in self._grants:
             return
-        limited = any(granted == kind for granted, _ in self._grants)
+        limited = self.mentions(kind)
         if limited and self._has(kind, _canonical(kind, target) if follow_link else _real_entry(target)):
             return
         flag = f"--allow-{kind}"
         problem = f"is not covered by {flag}" if limited else f"needs {flag}"
         raise FlowFault(f"permission denied: {_ACTIONS.get(kind, 'calling into')} {target} {problem}")
+
+    def mentions(self, kind: str) -> bool:
+        return any(granted == kind for granted, _ in self._grants)
 
     def _has(self, kind: str, target: str | None) -> bool:
         return any(granted == kind and _covers(kind, limit, target) for granted, limit in self._grants)

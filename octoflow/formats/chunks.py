@@ -79,6 +79,11 @@ class Source(Handle):
 
     size: int | None = None  # about how many bytes it holds, unless it is still being written
     is_settled = True  # whether its columns' types are final
+    counts_rows = False  # whether `estimate_rows` is exact
+
+    def estimate_rows(self) -> int:
+        """Of a file, from its start alone."""
+        raise NotImplementedError
 
     def can_rewind(self) -> bool:
         return True

@@ -22,6 +22,8 @@ _MOST_AXES = 3
 
 
 class Npy(Source):
+    counts_rows = True
+
     def __init__(self, source: Input, options: Options) -> None:
         options.allow_only("columns", ".npy files")
         self._input = source
@@ -44,6 +46,9 @@ class Npy(Source):
             raise ValueError(f"{source.name} holds {self._dtype} in the shape {shape}, which no array or table can")
         if self._start + self.size > (source.size or 0):
             raise ValueError(f"{source.name} is cut short")
+
+    def estimate_rows(self) -> int:
+        return int(self._shape[0])
 
     def chunks(self, progress: Progress | None = None) -> Iterator[Chunk]:
         rows, step = self._shape[0], max(CHUNK_BYTES // max(self._row_bytes, 1), 1)

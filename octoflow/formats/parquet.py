@@ -22,6 +22,8 @@ _READ_BYTES = 1 << 18
 
 
 class Parquet(Source):
+    counts_rows = True
+
     def __init__(self, source: Input, options: Options) -> None:
         options.allow_only("columns types", "Parquet")
         self._input = source
@@ -35,6 +37,9 @@ class Parquet(Source):
         options.require_known(source.name, self._schema.names)
         self._names = options.columns or self._schema.names
         self.size = 8 * self._metadata.num_rows * len(self._names)
+
+    def estimate_rows(self) -> int:
+        return int(self._metadata.num_rows)
 
     def chunks(self, progress: Progress | None = None) -> Iterator[Chunk]:
         rows = 0

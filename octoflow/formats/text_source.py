@@ -305,6 +305,10 @@ class TextSource(Source):
             Chunk(None, columns or [Column("float", array("d"))]) if is_array else Chunk([*self._converters], columns)
         )
 
+    def estimate_rows(self) -> int:
+        sample, _ = self._sample(0)
+        return (self.size or 0) * count_lines(sample) // max(len(sample), 1)
+
     def can_rewind(self) -> bool:
         return not self.input.dropped
 

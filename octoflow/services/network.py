@@ -12,6 +12,15 @@ _TIMEOUT_SECONDS = 60
 _PORTS = {"http": 80, "https": 443}
 
 
+def host_and_port(url: str) -> str:
+    address = urlsplit(url)
+    # With a user name or an escape in it, urllib would connect to another host than the one checked here.
+    if not address.hostname or "@" in address.netloc or "%" in address.netloc:
+        raise ValueError("the URL needs a plain host name")
+    host = f"[{address.hostname}]" if ":" in address.hostname else address.hostname
+    return f"{host}:{_PORTS[address.scheme] if address.port is None else address.port}"
+
+
 class _PermissionCheck(urllib.request.BaseHandler):
     """Sees each request before it is sent, those that follow a redirect included."""
 
@@ -19,13 +28,7 @@ class _PermissionCheck(urllib.request.BaseHandler):
         self._permissions = permissions
 
     def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
-        address = urlsplit(request.full_url)
-        # With a user name or an escape in it, urllib would connect to another host than the one checked here.
-        if not address.hostname or "@" in address.netloc or "%" in address.netloc:
-            raise ValueError("the URL needs a plain host name")
-        host = f"[{address.hostname}]" if ":" in address.hostname else address.hostname
-        port = _PORTS[address.scheme] if address.port is None else address.port
-        self._permissions.require("net", f"{host}:{port}")
+        self._permissions.require("net", host_and_port(request.full_url))
         return request
 
     https_request = http_request

@@ -60,7 +60,7 @@ class Pass(Handle):
         self._progress.close()
 
 
-class _Explained:
+class Explained:
     """Turns what can go wrong with a file into the program's error."""
 
     def __init__(self, builtin: str, path: str) -> None:
@@ -78,7 +78,7 @@ class _Explained:
 
 
 def tap_open(bridge: Bridge, path: str, given: dict[str, object]) -> dict[str, object]:
-    with _Explained("tap", path):
+    with Explained("tap", path):
         options = Options(given)
         source = open_source(bridge, path, options)
     name = "standard input" if path == STANDARD_STREAM else path
@@ -95,18 +95,20 @@ def tap_pass(tap: Tap, may_restart: bool) -> str:
 
 def tap_next(reading: Pass) -> object:
     """Gives none at the end, and "restart" if the chunks so far are void."""
-    with _Explained("tap", reading.tap.name):
+    with Explained("tap", reading.tap.name):
         try:
             chunk = next(reading.chunks, None)
         except Retyped:
             return "restart"
-    if chunk is None:
-        return None
+    return None if chunk is None else chunk_for_program(chunk)
+
+
+def chunk_for_program(chunk: Chunk) -> list[object]:
     return [chunk.names, [[own.kind, own.data, own.present, own.dictionary] for own in chunk.columns]]
 
 
 def emit_open(bridge: Bridge, path: str, given: dict[str, object], append: bool) -> dict[str, object]:
-    with _Explained("emit", path):
+    with Explained("emit", path):
         sink = open_sink(bridge, path, Options(given), append)
     return {"handle": bridge.hold(sink), "is_undoable": sink.is_undoable}
 
@@ -116,10 +118,10 @@ def emit_write(sink: Sink, names: object, parts: list[list[Any]]) -> None:
         Column(kind, array("d") if isinstance(data, list) and not data else data, present or None, dictionary)
         for kind, data, present, dictionary in parts
     ]
-    with _Explained("emit", sink.name):
+    with Explained("emit", sink.name):
         sink.write(Chunk(names if isinstance(names, list) else None, columns))
 
 
 def emit_finish(sink: Sink) -> None:
-    with _Explained("emit", sink.name):
+    with Explained("emit", sink.name):
         sink.finish()
