@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from octoflow.vulkan import Device, Pool, VulkanError
+from octoflow.vulkan import VulkanError
+from octoflow.vulkan.device import Device
+from octoflow.vulkan.pool import Pool
 
 _SIZE = 64 << 20
 _COPIES = 8
