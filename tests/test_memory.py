@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SYSTEM_ICD
+from conftest import DRIVERS, SYSTEM_ICD
 
 MIB = 1 << 20
 KERNELS = """use "stdlib/gpu"
@@ -139,6 +139,14 @@ def test_random_copies_launches_and_replays_agree_with_a_model(run, place):
     lines.append("wait_for(queue)\nprint(is_finished(queue))\nprint([a, b, h])")
     printed, _, _ = run(KERNELS + "\n".join(lines), *place)
     assert [json.loads(line) for line in printed] == [*expected, True, [model[name].tolist() for name in "abh"]]
+
+
+@pytest.mark.skipif("new" not in DRIVERS, reason="the old driver must be waited for after every loop")
+def test_a_float_sum_of_any_length_waits_once(run):
+    source = "kernel ones() -> float return 1.0 end\nprint(sum(ones(grid=int(args(0)))))"
+    (few, short, _), (many, long, _) = (run(source, "--device", "gpu", "--", n) for n in (1000, 5_000_000))
+    assert few + many == ["1000", "5000000"] and long["dispatches"] == short["dispatches"] + 2
+    assert long["submissions"] == short["submissions"]
 
 
 def test_a_chain_is_one_submission_and_moves_nothing(run):
