@@ -14,8 +14,7 @@ _NUMBERS = 10_000_000
 _INSTRUMENTS = 2000
 _FRAME = (3840, 2160)
 _RUNS = 3  # for each repeat, on both sides: the first ones also compile, and touch fresh memory
-_PROGRAM = """use "stdlib/images/files"
-fn measure(work, number)
+_PROGRAM = """fn measure(work, number)
   var best = 1e18
   for run in range({runs})
     let start = now_ms()
@@ -154,7 +153,7 @@ def images(settings: Settings) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savetxt(folder / "lut.cube", np.reshape(lut.table, (-1, 3)), header="LUT_3D_SIZE 33", comments="")
-        source = _PROGRAM.format(runs=_RUNS * settings.repeats, finish="packed_pixels", extension="tiff")
+        source = _PROGRAM.format(runs=_RUNS * settings.repeats, finish="render_image", extension="tiff")
         source += 'let lut = load_lut("lut.cube")'
         for stem, image in {"photo": photo, "logo": logo, "small": small}.items():
             image.save(folder / f"{stem}.tiff")

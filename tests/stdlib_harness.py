@@ -21,10 +21,10 @@ def native_compiler():
 
 
 @contextmanager
-def loaded(source, bridge, write, device="cpu", **options):
-    """A machine, and the program that is loaded into it."""
+def loaded(source, bridge, write, device="cpu", in_library=False, **options):
+    """A machine, and the program that is loaded into it. One `in_library` may use the internal modules."""
     compiler = native_compiler()
-    unit = compiler.unit(Request("program.flow", text=source))
+    unit = compiler.unit(Request(str(STDLIB.resolve() / "program.flow") if in_library else "program.flow", text=source))
     machine = Machine(compiler.runtime(), bridge, write, **options)
     try:
         attach(machine, KernelOptions(device), compiler)
@@ -34,9 +34,9 @@ def loaded(source, bridge, write, device="cpu", **options):
         machine.close()
 
 
-def run(source, bridge, write, native, device="cpu"):
+def run(source, bridge, write, native, device="cpu", in_library=False):
     if native:
-        with loaded(source, bridge, write, device) as (machine, unit):
+        with loaded(source, bridge, write, device, in_library) as (machine, unit):
             machine.run(unit, timeout=120)
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -45,11 +45,11 @@ def run(source, bridge, write, native, device="cpu"):
         Interpreter(bridge, write, str(STDLIB), []).run(str(program))
 
 
-def evaluate(expression, *, setup="", grants=(), args=(), native=False, device="cpu", **variables):
+def evaluate(expression, *, setup="", grants=(), args=(), native=False, device="cpu", in_library=False, **variables):
     """The value of `expression` after `setup` has run, with each other keyword argument as a variable."""
     results = []
     bridge = Bridge(Permissions.from_grants(grants), list(args), {"input": variables.get, "result": results.append})
     lines = [f'let {name} = host_call("input", ["{name}"])' for name in variables]
     source = "\n".join([*lines, setup, f'host_call("result", [{expression}])'])
-    run(source, bridge, lambda output: None, native, device)
+    run(source, bridge, lambda output: None, native, device, in_library)
     return results[0]

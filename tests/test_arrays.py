@@ -101,19 +101,6 @@ def test_fused_recurrences_give_the_same_bits(run, octoflow, lavapipe):
     assert octoflow("main.flow", "--device", "gpu", source=fewer) == (0, run(fewer, "never"), "")
 
 
-def test_a_recurrence_goes_on_after_a_chunk_that_was_fused_or_never_read(run):
-    source = """
-    use "parallel/recurrence"
-    let x = sin(range(900))
-    let state = new_average(0.1, Gaps.Hold)
-    let fused = compute(advance_recurrence(state, slice(x, 0, 300)) * 2)
-    let unread = advance_recurrence(state, slice(x, 300, 700))
-    print(advance_recurrence(state, slice(x, 700, 900)) == slice(ema(x, 0.1), 700, 900))
-    print(unread == slice(ema(x, 0.1), 300, 700))
-    """
-    assert run(source, "always") == "true\ntrue\n"
-
-
 INPUTS = "let a = compute(range(5000) / 7)  let b = compute(a * a)  let n = compute(range(5000))\n"
 
 

@@ -32,7 +32,7 @@ def test_any_chunks_on_any_device(system_lavapipe, kind, rows, series):
     both = f"[results({kind}(a), series, [0, rows], false), results({kind}(a), series, cuts, true)]"
     given = {"a": a.ravel().tolist(), "series": series, "rows": rows, "cuts": cuts}
     runs = [
-        run for device in ("cpu", "gpu") for run in evaluate(both, setup=SETUP, native=True, device=device, **given)
+        run for device in ("cpu", "gpu") for run in evaluate(both, setup=SETUP, in_library=True, native=True, device=device, **given)
     ]
     frame = pd.DataFrame(a)
     expected = [frame.ewm(alpha=0.01, adjust=False, ignore_na=True).mean(), frame.cumsum()]
@@ -48,3 +48,16 @@ def test_what_is_not_finite_stays_so(spoiler):
     expected = np.where(np.arange(20000) < 300, 1, spoiler)
     np.testing.assert_array_equal(evaluate("gpu_ema(a, 0.5)", native=True, a=a.tolist()), expected)
     np.testing.assert_array_equal(evaluate("gpu_cumsum(a)", native=True, a=a.tolist()), np.cumsum(a))
+
+
+def test_a_recurrence_goes_on_after_a_chunk_that_was_fused_or_never_read(monkeypatch):
+    monkeypatch.setenv("OCTOFLOW_FUSE", "always")
+    setup = """use parallel
+    let x = sin(range(900))
+    let state = new_average(0.1, Gaps.Hold)
+    let fused = compute(advance_recurrence(state, slice(x, 0, 300)) * 2)
+    let unread = advance_recurrence(state, slice(x, 300, 700))
+    let rest = advance_recurrence(state, slice(x, 700, 900))
+    """
+    same = "[rest == slice(ema(x, 0.1), 700, 900), unread == slice(ema(x, 0.1), 300, 700)]"
+    assert evaluate(same, setup=setup, native=True, in_library=True) == [True, True]

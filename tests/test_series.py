@@ -267,6 +267,6 @@ def test_the_example(octoflow):
 
 
 def test_an_error_in_a_library_file_that_a_cached_program_names(octoflow):
-    source = 'use "stdlib/series/rolling"\nprint(rolling_mean([1], 0))'
+    source = 'use "stdlib/series"\nprint(rolling_mean([1], 0))'
     for _ in range(2):
         assert octoflow("main.flow", source=source)[2].startswith("main.flow:2:7: error[runtime]: rolling_mean")

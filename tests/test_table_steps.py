@@ -265,7 +265,7 @@ def test_streams_give_the_same_bits(tmp_path, chunk):
         "@ |> group_by(paid) |> head(2)",
     ]
     setup = f'{OWN} fn source() return tap("{tmp_path}/t.parquet", chunk={chunk}) end'
-    in_chunks = [f"call_with(fn(s) {step.replace('@', 's')} end, [source()])" for step in steps]
+    in_chunks = [f"map_each([source()], fn(s) {step.replace('@', 's')} end)[0]" for step in steps]
     at_once = [step.replace("source()", "whole(source())") for step in in_chunks]
     found = results(in_chunks + at_once, setup=setup, grants=["read"], u=u)
     assert found[: len(steps)] == found[len(steps) :]

@@ -21,7 +21,25 @@ MAX_FILES = 4000  # the compiler has a table with an entry for each pair
 _LONG_TEXT = 1 << 20  # is sent apart, as a reply of its own
 _LIBRARY = os.path.join(STDLIB, "")
 _RAW = os.path.join(STDLIB, "runtime", "")
+_PREFLIGHT = os.path.join(SELFHOST, "preflight", "")  # it tries the library's steps on samples, as one of its parts
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
+# What programs may use from the library's folders. Whatever these do not mark @private must be safe with any arguments.
+_PUBLIC = {
+    "compiler": ("api", "repl_support"),
+    "dataflow": ("operations",),
+    "adapt": ("assumptions",),
+    "parallel": ("reduce", "scan", "select", "sort", "tiles"),
+    "stages": ("facts",),
+    "tables": ("forms",),
+}
+
+
+def is_hidden(real_path: str) -> bool:
+    """Whether it is a part of the library that trusts its callers, and so is for the library alone."""
+    if real_path.startswith(_PREFLIGHT):
+        return True
+    folder, name = os.path.split(real_path.removeprefix(_LIBRARY).removesuffix(".flow"))
+    return real_path.startswith(_LIBRARY) and folder != "" and name not in _PUBLIC.get(folder, ())
 
 
 class Reach:
@@ -99,7 +117,7 @@ class Search:
     def find_module(self, importer: str, name: str) -> str:
         """The path of the file that `use name` means, or an empty string."""
         # Most of a folder's files import the same few.
-        asked = importer.rpartition(os.sep)[0], name
+        asked = importer.rpartition(os.sep)[0] or importer, name
         if self._found.get(asked, importer) == importer:
             found = self._look_for(importer, name)
             if name.removesuffix(".flow").endswith(os.path.basename(importer).removesuffix(".flow")):
@@ -118,9 +136,13 @@ class Search:
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
         paths = [] if importer == LIBRARY_GUEST_PATH else paths
         for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
-            if self._exists(path) and (real_path := self._real_path(path)) != own_path:
+            is_allowed = self._is_library(importer) or not is_hidden(self._real_path(path))
+            if is_allowed and self._exists(path) and (real_path := self._real_path(path)) != own_path:
                 return self._names.get(real_path) or self._name(path, real_path)
         return ""
+
+    def _is_library(self, path: str) -> bool:
+        return path == LIBRARY_GUEST_PATH or self._real_path(path).startswith((_LIBRARY, _PREFLIGHT))
 
     def _name(self, path: str, real_path: str) -> str:
         tidy = os.path.normpath(path)
@@ -141,8 +163,9 @@ class Search:
             raise refusal(path, 1, 1, "too-large", TOO_LARGE + ", imports included")
         if len(self.opened) == MAX_FILES:
             raise refusal(path, 1, 1, "too-large", f"the program has too many files: the limit is {MAX_FILES}")
-        is_library = real_path.startswith(_LIBRARY) or path == LIBRARY_GUEST_PATH
+        is_library = self._is_library(path)
         self.opened.append((path, is_library))
         stem = os.path.basename(path).removesuffix(".flow")
         short_text = text if len(text) < _LONG_TEXT else None
-        return {"text": short_text, "stem": stem, "library": is_library, "raw": real_path.startswith(_RAW)}
+        standing = {"library": is_library, "raw": real_path.startswith(_RAW), "hidden": is_hidden(real_path)}
+        return {"text": short_text, "stem": stem, **standing}

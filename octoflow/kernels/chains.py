@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from octoflow.kernels import layout
 from octoflow.kernels.job import Job
+from octoflow.kernels.lineage import run_again
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from octoflow.kernels.code import Code
     from octoflow.kernels.job import Words
+    from octoflow.kernels.lineage import Action
     from octoflow.kernels.modules import Guest
     from octoflow.kernels.offload import Offload
     from octoflow.vulkan import Status
@@ -31,7 +33,8 @@ class Chain:
 
     def __init__(self, words: Words, code: Code, on_trouble: Callable[[Chain, int, Status], object]) -> None:
         self.launches: list[_Launch] = []
-        self.arrays: dict[int, None] = {}
+        self.arrays: dict[int, bool] = {}  # with whether it is written
+        self._actions: list[tuple[Action, list[int]]] = []
         self.flags = 0  # of all its kernels
         self.queue = 0  # that it was last given to
         self._words = words
@@ -47,7 +50,8 @@ class Chain:
         listed = self._words.bytes[uses : uses + 8 * len(job.uses)]
         guest = self._code.guest_numbered(job.number)
         self.launches.append(_Launch(job.kernel, guest, job.flags, bytes(job.arguments), bytes(listed)))
-        self.arrays |= dict.fromkeys(job.arrays)
+        for array, is_written in zip(job.arrays, job.uses[2::3], strict=True):
+            self.arrays[array] = self.arrays.get(array, False) or is_written != 0
         self.flags |= job.flags
 
     def restore(self, index: int) -> int:
@@ -63,8 +67,8 @@ class Chain:
         return launch.kernel
 
     def run(self, offload: Offload) -> str | None:
-        """List every launch for the device's next submission, or none and say why."""
-        if self._sequence and self._sequence.device is not offload.device:  # the process has forked
+        """Submit every launch, or none and say why."""
+        if self._sequence and self._sequence.device is not offload.device:  # after a fork or a loss
             self.close()
         if self._sequence is None and self._refusal is None:
             self._refusal = self._prepare(offload)
@@ -79,13 +83,16 @@ class Chain:
             self._sequence.send()
             self._addresses = addresses
         self._sequence.run()
+        offload.device.queue.submit()
+        offload.residence.lineage.note((run_again, self._actions), list(self.arrays), self.arrays.values())
         return None
 
     def _prepare(self, offload: Offload) -> str | None:
         from octoflow.vulkan.sequence import Sequence
 
         sequence = Sequence(offload.device, offload.pool, lambda index, status: self._on_trouble(self, index, status))
-        self._views, self._addresses = [], None
+        self._views, self._addresses, self._actions = [], None, []
+        positions = {array: position for position, array in enumerate(self.arrays)}
         try:
             for index in range(len(self.launches)):
                 self.restore(index)
@@ -94,6 +101,8 @@ class Chain:
                 if pipeline.loops and offload.device.cuts_loops:
                     return "the driver may cut its loops short"
                 at = sequence.add(pipeline, bytes(job.arguments), job.threads, *offload.blocks_of(job))
+                action = offload.action_of(job, pipeline, job.threads)
+                self._actions.append((action, [positions[array] for array in job.arrays]))
                 self._views += [
                     (at + offset >> 3, array) for array, offset in zip(job.arrays, job.offsets, strict=True)
                 ]

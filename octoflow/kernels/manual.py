@@ -70,8 +70,12 @@ class Manual:
 
     def _move(self, array: int, offset: int, address: int, size: int, is_ours: bool, to_device: bool) -> bool:
         def move(offload: Offload) -> bool:
+            from octoflow.vulkan import VulkanError
+
             try:
                 offload.residence.move(array, offset, address + self._words.base * is_ours, size, to_device)
+            except VulkanError:
+                return False
             finally:
                 if not is_ours:
                     offload.device.forget_host(address, size)
@@ -103,23 +107,25 @@ class Manual:
         return bool(self._launcher.open_device() and self._launcher.with_device(self._submit, chain, queue))
 
     def _submit(self, offload: Offload, chain: Chain, queue: int) -> bool:
-        from octoflow.vulkan import OutOfDeviceMemory, Unsupported
+        from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError
 
-        if not offload.device.usable:
-            return False
+        device = offload.device
         if chain.queue != queue and chain.queue in self._submitted:
             offload.wait()  # so that a fault of its last run goes to the right queue
+        if not device.usable:
+            return False
         chain.queue = queue
         try:
             with trace.span("launch", f"chain of {len(chain.launches)}"):
                 refusal = chain.run(offload)
-        except (OutOfDeviceMemory, Unsupported) as error:
+        except VulkanError as error:
+            if device.usable and not isinstance(error, OutOfDeviceMemory | Unsupported):
+                raise
             offload.residence.forget_unfilled(list(chain.arrays))
             refusal = str(error)
         if refusal is not None:
             self._launcher.explain_once(f"a chain runs one launch at a time: {refusal}")
             return False
-        offload.device.queue.submit()
         self._submitted[queue] = offload.device.queue.submissions
         self._options.counters.dispatches += len(chain.launches)
         return True

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
 from octoflow.kernels import layout
 from octoflow.kernels.layout import PLACE_COPIED, PLACE_STALE, UNFILLED
-from octoflow.vulkan import OutOfDeviceMemory, VulkanError
+from octoflow.kernels.lineage import Lineage, copy_again
+from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Container
+    from collections.abc import Callable, Collection, Container
 
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.traffic import Traffic
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _BYTES_PER_TRIP = 256 << 10  # about what can be downloaded in the time that asking for one element takes
 _SMALL_BYTES = 64 << 10  # such an array is fetched whole for one element
 _FREE_TOUCHES = 16
+_WHOLE_OR_NOTHING = 1 << 20  # a download of less leaves the host's storage alone if it fails
 
 
 class Residence:
@@ -28,7 +31,14 @@ class Residence:
     Callers hold the device's lock.
     """
 
-    def __init__(self, device: Device, words: Words, pool: Pool, traffic: Traffic) -> None:
+    def __init__(
+        self, device: Device, words: Words, pool: Pool, traffic: Traffic, recover: Callable[[], object], traces: bool
+    ) -> None:
+        """`recover` is called when the device has failed. Only if it `traces` can arrays then be made again."""
+        self.lineage = Lineage(words)
+        self.lost: dict[int, str] = {}  # arrays that went with a device, and what happened to it
+        self._recover = recover
+        self._traces = traces
         self._device = device
         self._words = words
         self._traffic = traffic
@@ -68,17 +78,23 @@ class Residence:
         return [buffers[array].address for array in arrays]
 
     def send(self, array: int) -> bool:
-        """False if there is no room for it."""
+        """False if the device cannot take it."""
         try:
-            return bool(self.gather((array,)))
-        except OutOfDeviceMemory:
+            self.gather((array,))
+        except VulkanError:
+            self.drop_copies([array])
             return False
+        if self._words.place(array) & UNFILLED:
+            self.lineage.start(array)
+        return True
 
     @property
     def capacity(self) -> int:
         return self._pool.capacity
 
     def _send(self, array: int, room: int, job: Job | None, needed: Container[int], is_output: bool = False) -> Buffer:
+        if array in self.lost:
+            raise Unsupported("one of its arrays was lost with the GPU")
         memory = self._words.bytes
         size, place, pattern = self._words.size(array), memory[array + layout.ARRAY_PLACE], None
         is_made_there = size and place & UNFILLED
@@ -91,7 +107,11 @@ class Residence:
             self.uncleared.append(array)
         elif size and not is_made_there:
             started = time.perf_counter()
-            self._device.upload(buffer, self._host_address(array), size)
+            try:
+                self._device.upload(buffer, self._host_address(array), size)
+            except BaseException:
+                self.release(array)
+                raise
             self.uploading += time.perf_counter() - started
             self._traffic.uploaded(array, size, job)
         return buffer
@@ -139,20 +159,41 @@ class Residence:
 
     def download(self, array: int) -> None:
         """Make the host's copy current too."""
-        if self._words.place(array) & PLACE_STALE:
-            self._download(array, 0, self._words.size(array))
-            self._change_place(array, remove=PLACE_STALE)
+        self._despite_loss(array, self._download)
 
-    def _download(self, array: int, offset: int, size: int) -> None:
+    def _despite_loss(self, array: int, transfer: Callable[..., None], *part: int) -> None:
+        """If the device fails, the whole array is made again or found to be lost."""
         try:
-            self.move(array, offset, self._host_address(array) + offset, size, to_device=False)
+            if array not in self.lost:
+                transfer(array, *part)
         except VulkanError as error:
-            raise FlowFault(f"an array was lost with the GPU: {error}") from None
+            if self._device.usable or self.is_interrupted():
+                raise FlowFault(f"{self._device.name} failed: {error}") from None
+            self._recover()
+        if array in self.lost:
+            raise FlowFault(f"an array was lost with the GPU, and cannot be computed again: {self.lost[array]}")
+
+    def _download(self, array: int) -> None:
+        if self._words.place(array) & PLACE_STALE:
+            size = self._words.size(array)
+            if size >= _WHOLE_OR_NOTHING and self.lineage.borrows(array):
+                self._device.finish(self.is_interrupted)
+                self.lineage.give_back(array)
+            self.move(array, 0, self._host_address(array), size, to_device=False)
+            self._change_place(array, remove=PLACE_STALE)
+            self.lineage.forget(array)
+
+    def _download_part(self, array: int, offset: int, size: int) -> None:
+        self.lineage.before_fetching(array, offset, size)
+        self.move(array, offset, self._host_address(array) + offset, size, to_device=False)
 
     def move(self, array: int, offset: int, address: int, size: int, to_device: bool) -> None:
         """Copy between the device's copy and any memory of the process."""
+        if array in self.lost:
+            raise VulkanError(self.lost[array])
         if to_device:
             self._device.upload(self._buffers[array], address, size, offset)
+            self.lineage.forget(array)
             self._traffic.uploaded(array, size)
         else:
             self._device.download(self._buffers[array], address, size, offset, abandon=self.is_interrupted)
@@ -176,10 +217,11 @@ class Residence:
         if self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
             self.download(array)
         else:
-            self._download(array, offset, size)
+            self._despite_loss(array, self._download_part, offset, size)
 
     def patch(self, array: int, offset: int, size: int) -> bool:
         """Give the device these bytes of the host's storage. False if the array should go home instead."""
+        self.lineage.give_back(array)
         if size < _SMALL_BYTES and self._is_touched_often(array):
             return False
         try:
@@ -187,11 +229,14 @@ class Residence:
             self._device.upload(buffer, self._host_address(array) + offset, size, offset)
         except VulkanError:
             return False
+        self.lineage.forget(array)
         self._traffic.uploaded(array, size)
         return True
 
     def copy(self, target: int, target_offset: int, source: int, source_offset: int, size: int) -> bool:
         """Copy from an array that is on the device or unfilled. False if that has to happen on the host."""
+        if source in self.lost:
+            return False
         try:
             buffer = self._with_room(target, target_offset + size, (source, target))
             if source in self._buffers:
@@ -201,30 +246,69 @@ class Residence:
         except VulkanError:
             self.forget_unfilled([target])
             return False
+        if self._traces:
+            action = copy_again, size, source_offset, target_offset
+            self.lineage.note(action, [source, target], (False, True), target_offset + size)
+            self.lineage.give_back(target)
+            if source not in self._buffers:
+                self.lineage.forget(source)
         return True
 
     def release(self, array: int) -> None:
         """Drop the device's copy, whatever it holds."""
-        self._buffers.pop(array).free()
+        if buffer := self._buffers.pop(array, None):
+            buffer.free()
+        else:
+            self.lost.pop(array, None)
+        self.lineage.forget(array)
         self._words.bytes[array + layout.ARRAY_PLACE] &= ~(PLACE_COPIED | PLACE_STALE)
 
     def rename(self, array: int, heir: int) -> None:
-        self._buffers[heir] = self._buffers.pop(array)
+        self.lineage.rename(array, heir)
+        if array in self.lost:
+            self.lost[heir] = self.lost.pop(array)
+        else:
+            self._buffers[heir] = self._buffers.pop(array)
 
     def evict(self, array: int) -> None:
-        self.download(array)
+        self._download(array)
         self.release(array)
 
     def download_all(self) -> None:
-        for array in self._buffers:
+        for array in list(self._buffers):
             self.download(array)
 
-    def abandon(self) -> bool:
-        """For a device that no longer works. False if it alone had some arrays: touching one of those will fail."""
-        for array in list(self._buffers):
-            if not self._words.place(array) & PLACE_STALE:
+    def drop_copies(self, arrays: Collection[int]) -> None:
+        """Of those that the host has too."""
+        for array in arrays:
+            if array in self._buffers and not self._words.place(array) & PLACE_STALE:
                 self.release(array)
-        return not self._buffers
+
+    def abandon(self) -> bool:
+        """For a device that can no longer be used. False if it alone had some arrays."""
+        if any(self._words.place(array) & PLACE_STALE for array in self._buffers) or self.lost:
+            return False
+        self.drop_copies(list(self._buffers))
+        return True
+
+    def move_to(self, device: Device, pool: Pool, failure: str) -> None:
+        """After a failure. Every array comes home, computed again on this device if need be, or else is `lost`."""
+        self._device, self._pool = device, pool
+
+        def take(array: int, buffer: Buffer) -> None:
+            self.lineage.give_back(array)
+            device.download(buffer, self._host_address(array), self._words.size(array), lasting=False)
+            self._traffic.downloaded(array, self._words.size(array))
+            self._change_place(array, remove=PLACE_STALE)
+
+        stale = [array for array in self._buffers if self._words.place(array) & PLACE_STALE]
+        with suppress(VulkanError):
+            self.lineage.remake(stale, device, pool, take)
+        self.drop_copies(list(self._buffers))
+        for array in self._buffers:
+            self.lineage.forget(array)
+            self.lost[array] = failure
+        self._buffers.clear()
 
     def back_up(self, arrays: set[int], needed: Container[int]) -> dict[int, Buffer]:
         """Second copies of those arrays that only the device has. The host's copy will do for the others."""
@@ -237,7 +321,7 @@ class Residence:
                     self._device.copy(buffer, backups[array], self._words.size(array))
         except OutOfDeviceMemory:
             for array in arrays:
-                self.download(array)
+                self._download(array)
         return backups
 
     def restore(self, arrays: set[int], backups: dict[int, Buffer]) -> None:

@@ -7,7 +7,7 @@ import re
 
 from bootstrap.lexer import RESERVED
 from octoflow.compiler import CompileError
-from octoflow.compiler.search import Search
+from octoflow.compiler.search import Search, is_hidden
 from octoflow.compiler.sources import probe
 from octoflow.repl.session import Session
 from octoflow.repl.syntax import Outline
@@ -54,7 +54,7 @@ class Vocabulary:
         for importer in paths:
             names = self._outline(importer).uses if importer else self._session.declarations.imports()
             found = {search.find_module(importer, name.strip('"')) for name in names}
-            paths += sorted(found.difference(paths))
+            paths += sorted(path for path in found.difference(paths) if not is_hidden(path))
         return {os.path.basename(path).removesuffix(".flow"): self._outline(path) for path in paths[1:]}
 
     def _members(self, owner: str) -> list[str]:

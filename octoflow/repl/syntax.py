@@ -115,7 +115,7 @@ class Parser:
                     outline.uses.append(node.text)
                 case _:
                     continue
-            outline.builtins += [node.text] if "builtin" in attributes else []
+            outline.builtins += [node.text] if "builtin" in attributes and "private" not in attributes else []
             outline.private += [node.text] if "private" in attributes else []
             attributes.clear()
         return outline

@@ -16,6 +16,7 @@ _OP_TYPE_BOOL, _OP_TYPE_INT, _OP_TYPE_FLOAT, _OP_TYPE_VECTOR = 20, 21, 22, 23
 _OP_TYPE_ARRAY, _OP_TYPE_STRUCT, _OP_TYPE_POINTER = 28, 30, 32
 _OP_CONSTANT, _OP_SPEC_CONSTANT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_VARIABLE = 43, 50, 54, 56, 59
 _LOOP_MERGE = (4 << 16 | 246).to_bytes(4, "little")  # the first word of an OpLoopMerge without parameters
+_OP_DECORATE, _SPEC_ID = 71, 1
 _WORKGROUP = 4
 _COMPUTE = 5
 _MAIN = int.from_bytes(b"main", "little")
@@ -119,6 +120,18 @@ def can_fail(spirv: bytes) -> bool:
 def has_loops(spirv: bytes) -> bool:
     """An operand that looks like an OpLoopMerge only makes this err towards true."""
     return _LOOP_MERGE in spirv
+
+
+def metered(spirv: bytes) -> bytes:
+    """The same module with 1 as the default of specialisation constant 2, which turns on its threads' meters."""
+    words, target, position = array("I", spirv), None, _HEADER_WORDS
+    for opcode, operands in _declarations(memoryview(spirv).cast("I")):
+        position += 1 + len(operands)
+        if opcode == _OP_DECORATE and operands[1:] == [_SPEC_ID, 2]:
+            target = operands[0]
+        elif opcode == _OP_SPEC_CONSTANT and operands[1] == target:
+            words[position - 1] = 1
+    return words.tobytes()
 
 
 def source_of(spirv: bytes) -> bytes:
