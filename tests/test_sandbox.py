@@ -55,7 +55,7 @@ def test_no_public_function_is_unchecked_with_an_array():
         ("photo.width = 9", "cannot be changed"),
         ("truncate(photo.colors[0], 1)", "no field colors"),
         ("set_width(blur(photo, 1))", "cannot be changed"),
-        ('let t = query("select x from t", {"t": table({"x": [1]})})  print(t.columns)', "column"),
+        ('let t = table({"x": [1]}) |> head(1)  print(t.columns)', "column"),
         ('host_call("gpu", ["memory"])', "the library's own"),
         ('host_exchange("g" + "pu", ["memory"])', "the library's own"),
     ],
@@ -74,3 +74,14 @@ def test_a_lent_column_that_is_cut_short_is_an_error(compiler):
     setup = 'let t = table({"k": range(9000) % 3, "x": range(9000)})  truncate(t.x, 1)'
     with pytest.raises(FlowFault, match="length|rows"):
         evaluate("len(t |> group_by(k) |> agg(sum(x)))", setup=setup, native=True)
+
+
+def test_a_table_shares_no_array_with_a_program(compiler):
+    setup = """use query
+    let given = compute(range(9000))
+    let t = table({"x": given, "y": float(given)})
+    t.z = given
+    let found = query("select * from t", {"t": t})
+    for values in [given, found.x, found.y, found.z] truncate(values, 1) end
+    """
+    assert evaluate("[len(t.x), len(t.y), len(t.z)]", setup=setup, native=True) == [9000] * 3
