@@ -99,7 +99,7 @@ def test_heavy_steps_start_on_a_fast_card_and_never_on_a_slow_one(run, monkeypat
     expected, _, _ = run(HEAVY, device="cpu")
     output, counters, plan = run(HEAVY, FAST)
     assert (output, counters.fallbacks) == (expected, 0)
-    for name in ("gpu_sort", "prefix_sum", "ema", "rolling_max", "sqrt", "stage peak", "gpu_matmul"):
+    for name in ("gpu_sort", "prefix_sum", "ema", "rolling_max", "sqrt", "peak(", "gpu_matmul"):
         assert {side for side, _ in places(plan, name)} == {"GPU"}, plan
     assert "agg (reduction)" in plan
 
@@ -148,7 +148,7 @@ def test_a_fused_group_is_cut_where_least_is_copied(run):
     """
     output, counters, plan = run(source, LINKED)
     assert output == run(source, device="cpu")[0]
-    assert 8 * N <= counters.bytes_uploaded < 9 * N and "but the CPU went as far as `+`" in plan
+    assert 8 * N <= counters.bytes_uploaded < 9 * N and "but the CPU went as far as arithmetic" in plan
 
 
 def test_data_that_stays_put_is_worth_a_copy_that_new_data_is_not(run):
@@ -189,7 +189,7 @@ def test_an_error_ends_its_step(run):
     print(sum([1, 2] * 2))
     """
     output, _, plan = run(source, FAST)
-    assert output == "integer overflow\n6\n" and "small pieces of work, done at once on the CPU" in plan
+    assert output == "integer overflow\n6\n" and "done at once on the CPU" in plan
 
 
 def test_a_new_device_is_measured_once_and_recorded_launches_are_waited_for(run, monkeypatch):

@@ -32,10 +32,19 @@ _CLASSES = {
     steps.PRODUCT: "independent",
     steps.GROUP: "reduction",
 }
+# These are made of pieces of several classes, so the pieces do not show their own.
+_CLASSES_BY_NAME = {
+    **dict.fromkeys(("lag", "diff", "returns", "log_returns", "drawdown", "rsi", "crossover"), "temporal"),
+    **dict.fromkeys(("macd", "macd_signal", "macd_histogram", "position_size"), "temporal"),
+    **dict.fromkeys(("agg", "describe", "group_by", "pivot"), "reduction"),
+    **dict.fromkeys(("sort", "gpu_sort", "rank", "cross_rank", "join"), "sequential"),
+    **dict.fromkeys(("filter", "drop_null", "table"), "independent"),
+}
 _NAME = re.compile(r"[^\W\d][\w.]*|\|>|[-+*/%<>=!&|^]+")
+_DECLARATION = re.compile(r"(?:@\S+\s+)*(?:temporal\s+stage|accumulator)\s+$")
 _MOST_GROUPS = 32  # of one line
 _MOST_MAKERS = 4096
-_MINOR_WORK = 1 << 18
+_MINOR_LENGTH = 32768
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,8 @@ class Group:
     elsewhere: tuple[str, ...]
     where: str
     reason: str
+    is_minor: bool  # it is the library's, and small
     is_on_device: bool
-    is_minor: bool  # it is the library's, and too small to move
     count: int = 0
     elements: Span = field(default_factory=Span)
     dimensions: str = ""
@@ -96,12 +105,12 @@ class Plan:
     def _spot_of(self, frame: int) -> Spot | None:
         if frame not in self._spots:
             place = self._machine.users_place(frame) if frame else None
-            if place:
+            self._spots[frame] = None
+            # The code that runs a temporal stage or an accumulator counts as part of its declaration.
+            if place and not _DECLARATION.search(place[3][: place[2] - 1]):
                 path, row, column, text = place
                 name = _NAME.match(text, column - 1)
-                self._spots[frame] = Spot(path, row, text.strip(), name[0] if name else "")
-            else:
-                self._spots[frame] = None
+                self._spots[frame] = Spot(path, row, text.strip(), wording.plain_name(name[0] if name else ""))
         return self._spots[frame]
 
     def users_frame(self) -> int:
@@ -118,8 +127,15 @@ class Plan:
 
     def _group(self, stages: list[tuple[Spot, str]], stored: list[str], decision: Decision, is_minor: bool) -> Group:
         line = self._line(self._here())
-        key = tuple(dict.fromkeys(stages)), tuple(dict.fromkeys(stored)), self._where(decision), decision.reason
-        group = line.groups.get(key) or Group(line, *key, bool(decision.side), is_minor)
+        stages = [(spot, _CLASSES_BY_NAME.get(spot.name, kind)) for spot, kind in stages]
+        key = (
+            tuple(dict.fromkeys(stages)),
+            tuple(dict.fromkeys(stored)),
+            self._where(decision),
+            decision.reason,
+            is_minor,
+        )
+        group = line.groups.get(key) or Group(line, *key, bool(decision.side))
         if key in line.groups or len(line.groups) < _MOST_GROUPS:
             line.groups[key] = group
         else:
@@ -131,11 +147,14 @@ class Plan:
     def _measure(self, group: Group, step: steps.Step, array: int) -> None:
         words = self._words
         group.elements.add(words[array + layout.ARRAY_LENGTH] if array else step.amount)
-        if array:
+        if step.work == steps.GROUP:
+            group.dimensions = wording.counted(step.amount, "row")
+        elif array:
             group.dimensions = wording.dimensions(self._shape(array), words.type_name(array)[1:-1])
         if not step.is_unsure or step.work == steps.MAP or step.work == steps.REDUCE:
             work = sum(load.operations + 2 * load.products + 24 * load.keys for load in step.loads)
-            group.intensity = work / max(sum(load.bytes for load in step.loads), 1)
+            moved = sum(load.bytes for load in step.loads)
+            group.intensity = work / moved if moved else None
         makers = (
             self._makers.get(part.array) for part in step.parts if part.role not in (steps.ELEMENTWISE, steps.CALL)
         )
@@ -165,7 +184,8 @@ class Plan:
         weightier = {spot for spot, kind in stages if kind != "independent"}
         stages = [(spot, kind) for spot, kind in stages if kind != "independent" or spot not in weightier]
         elsewhere = [spots[slot].name for slot, side in decision.cuts if side != decision.side]
-        self._open = self._group(stages, elsewhere, decision, False)
+        is_minor = not spots and _is_minor(step, decision)
+        self._open = self._group(stages, elsewhere, decision, is_minor)
         self._measure(self._open, step, step.parts[step.roots[0]].array if step.roots else 0)
 
     def end_step(self, result: int) -> None:
@@ -179,11 +199,13 @@ class Plan:
             if is_fallback or (job.first and decision.side):
                 self._open.fallback = f"on {self._where(decision)}: {decision.reason}"
             return
+        if job.first and not decision.side:  # it was paused, and goes on where it was
+            return
         here, is_librarys = self._here(), job.flags & layout.KERNEL_IN_LIBRARY
         spot = here if is_librarys else Spot(here.path, here.row, here.text, f"kernel {job.name}")
-        is_minor = bool(is_librarys) and not decision.side and not is_fallback and job.work < _MINOR_WORK
-        group = self._group([(spot, "independent")], [], decision, is_minor)
         step = steps.launch_step(self._words, job, 0)
+        is_minor = bool(is_librarys) and not is_fallback and _is_minor(step, decision)
+        group = self._group([(spot, "independent")], [], decision, is_minor)
         self._measure(group, step, max(job.arrays, key=self._words.size) if is_librarys and job.arrays else 0)
         if not is_librarys:
             names = sorted({argument_name(self._words, job, array) for array in job.written()} - {OUTPUT})
@@ -215,3 +237,8 @@ class Plan:
             draw(list(self.lines.values()))
         self.lines = {}
         self._spots.clear()
+
+
+def _is_minor(step: steps.Step, decision: Decision) -> bool:
+    longest = max([step.load.width, *(part.load.width for part in step.parts)])
+    return not decision.side and decision.estimates is None and longest < _MINOR_LENGTH

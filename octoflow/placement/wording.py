@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING
 from octoflow.sizes import show_size
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from octoflow.placement.plan import Group, Line, Spot
 
 _LONGEST_SOURCE = 100
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -45,20 +48,41 @@ def source_of(spot: Spot) -> str:
 
 def _seconds(seconds: float) -> str:
     number, unit = (seconds, "s") if seconds >= 1 else (seconds * 1000, "ms")
-    return f"{_two_digits(number)} {unit}"
+    return f"{_two_digits(max(number, 0.01))} {unit}"
 
 
 def _two_digits(number: float) -> str:
     return f"{number:,.0f}" if number >= 10 else f"{number:.2f}" if number < 0.1 else f"{number:.2g}"
 
 
-def _name(name: str) -> str:
-    return name if name[:1].isalpha() or name[:1] == "_" else f"`{name}`" if name else "this line's work"
+def plain_name(written: str) -> str:
+    if written[:1].isalpha() or written[:1] == "_":
+        return written
+    return "comparison" if written in _COMPARISONS else "arithmetic" if written not in ("", "|>") else "array work"
+
+
+def _listed(stages: Iterable[tuple[str, str]], separator: str) -> str:
+    runs = groupby(dict.fromkeys(stages), key=lambda stage: stage[1])
+    return separator.join(f"{', '.join(name for name, _ in run)} ({kind})" for kind, run in runs)
 
 
 def stages_of(group: Group) -> str:
-    runs = groupby(group.stages, key=lambda stage: stage[1])
-    return ", then ".join(f"{', '.join(_name(spot.name) for spot, _ in run)} ({kind})" for kind, run in runs)
+    return _listed(((spot.name, kind) for spot, kind in group.stages), ", then ")
+
+
+def _small_work(groups: list[Group]) -> list[str]:
+    """A step of the user's takes the class of its largest piece. One that has a larger group is not repeated."""
+    told = {spot.name for group in groups if not group.is_minor for spot, _ in group.stages}
+    pieces: dict[str, list[tuple[int, bool, str]]] = {}
+    for group in groups:
+        for spot, kind in group.stages:
+            if spot.name not in told:
+                pieces.setdefault(spot.name, []).append((group.elements.most, kind != "independent", kind))
+    if not pieces:
+        return []
+    stages = _listed(((name, max(sizes)[2]) for name, sizes in pieces.items()), ", ")
+    most = max(max(sizes)[0] for sizes in pieces.values())
+    return [f"{stages}: done at once on the CPU, for up to {counted(most, 'element')}"]
 
 
 def size_of(group: Group) -> str:
@@ -75,13 +99,11 @@ def _describe(group: Group) -> list[str]:
     if len(group.stages) > 1:
         facts.append("fused" if group.is_fused else "not fused, since compiling would not yet pay")
     rows = [stages_of(group) + times]
-    others = {
-        spot.row: spot
-        for spot, _ in group.stages
-        if (spot.path, spot.row) != (group.line.spot.path, group.line.spot.row)
-    }
-    for spot in others.values():
-        place = f"line {spot.row}" if spot.path == group.line.spot.path else f"{printable(spot.path)}:{spot.row}"
+    here = group.line.spot
+    others = {(spot.path, spot.row): spot for spot, _ in group.stages}
+    others.pop((here.path, here.row), None)
+    for _, spot in sorted(others.items()):
+        place = f"line {spot.row}" if spot.path == here.path else f"{printable(spot.path)}:{spot.row}"
         rows.append(f"  with {place}: {source_of(spot)}")
     rows.append(f"  {'; '.join(facts)}")
     cpu, gpu = map(_seconds, group.estimates or (0, 0))
@@ -89,7 +111,7 @@ def _describe(group: Group) -> list[str]:
     rows.append(f"  ran on {group.where}: {group.reason}{estimates}")
     if group.elsewhere:
         other = "the CPU" if group.is_on_device else "the GPU"
-        rows.append(f"  but {other} went as far as {', '.join(map(_name, group.elsewhere))}, so that less was copied")
+        rows.append(f"  but {other} went as far as {', '.join(group.elsewhere)}, so that less was copied")
     if group.fallback:
         rows.append(f"  but part of it ran {group.fallback}")
     return rows
@@ -110,10 +132,7 @@ def as_text(lines: list[Line]) -> str:
         spot, groups = line.spot, list(line.groups.values())
         rows.append(f"{printable(spot.path)}:{spot.row}  {source_of(spot)}" if spot.row else spot.path)
         details = [row for group in groups if not group.is_minor for row in _describe(group)]
-        if minor := [group for group in groups if group.is_minor]:
-            names = ", ".join(dict.fromkeys(_name(spot.name) for group in minor for spot, _ in group.stages))
-            most = max(group.elements.most for group in minor)
-            details.append(f"{names}: small pieces of work, done at once on the CPU (up to {counted(most, 'element')})")
+        details += _small_work(groups)
         if line.unlisted:
             details.append(f"and {counted(line.unlisted, 'other step')}")
         rows += [f"  {detail}" for detail in (*details, *map(printable, line.notes), *moves_of(line))]
