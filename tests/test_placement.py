@@ -158,6 +158,18 @@ def test_data_that_stays_put_is_worth_a_copy_that_new_data_is_not(run):
     assert 8 * N <= kept.bytes_uploaded < 9 * N and fresh.dispatches == 0
 
 
+def test_an_array_that_the_host_keeps_changing_is_soon_left_there(run):
+    source = """
+    let a = numbers(1)
+    for i in range(100)
+      for at in range(1, len(a), 100) a[at] = i end
+      print(sum(a * i))
+    end
+    """
+    output, counters, _ = run(source, FAST | {"copy_bytes_per_second": 2e9}, explains=False)
+    assert output == run(source, device="cpu")[0] and counters.bytes_uploaded < 5 * 8 * N
+
+
 def test_the_next_run_knows_that_the_device_pays_and_that_its_kernels_are_stored(run):
     source = "let a = numbers(1)\nfor i in range(40) print(sum(sin(a * i))) end"
     costs = FAST | {"open_seconds": 0.1, "compile_seconds": 0.1 + uuid4().int % 10**9 / 1e12}

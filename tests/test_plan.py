@@ -41,7 +41,7 @@ def run(octoflow, lavapipe):
 def test_the_plan_speaks_of_the_program(run, octoflow, snapshot):
     assert run("--explain", "--draw-plan", "plan.dot") == snapshot
     drawing = (octoflow.folder / "plan.dot").read_text()
-    boxes = {row: box for box, row in re.findall(r'(step\d+) \[label="main.flow:(\d+) ', drawing)}
+    boxes = {row: box for box, row in re.findall(r'(step\d+) \[label="main.flow:(\d+) ', drawing)[::-1]}
     arrows = set(re.findall(r"(step\d+) -> (step\d+)", drawing))
     assert {(boxes["4"], boxes["9"]), (boxes["9"], boxes["10"])} <= arrows
     assert (boxes["9"], boxes["4"]) not in arrows

@@ -41,8 +41,8 @@ def _row(work: str, seconds: dict[str, float], answers: list[float]) -> Row:
 def _settling_seconds(device: str, size: int) -> float:
     """`auto` moves work once it has lost as much as moving costs, so it takes longer to settle."""
     if size <= 10**3:
-        return 0.01
-    return 0.03 if device != "auto" else 1 if size >= 10**8 else 0.2
+        return 0.1
+    return 0.1 if device != "auto" else 1.2 if size >= 10**8 else 0.3
 
 
 def placement(settings: Settings) -> Iterator[Row]:
@@ -50,12 +50,11 @@ def placement(settings: Settings) -> Iterator[Row]:
         yield Row("auto beside the better device", "no hardware GPU")
         return
     cases = [(kind, max(int(size * settings.scale), 10)) for kind, (_, sizes) in _KINDS.items() for size in sizes]
-    cases.sort(key=lambda case: -case[1])  # so that `auto` has opened the device by the time that it matters less
     lines = {
         device: _run(device, [f"{kind}:{size}:4:{_settling_seconds(device, size)}" for kind, size in cases]).lines
         for device in _DEVICES
     }
-    for index, (kind, size) in sorted(enumerate(cases), key=lambda item: (list(_KINDS).index(item[1][0]), item[1][1])):
+    for index, (kind, size) in enumerate(cases):
         seconds, answers = zip(*(map(float, lines[device][index].split()) for device in _DEVICES), strict=True)
         yield _row(f"auto: {_KINDS[kind][0]}, {size:.0e}", dict(zip(_DEVICES, seconds, strict=True)), list(answers))
 

@@ -105,11 +105,15 @@ class Placement:
             return Decision(0, "it prints")
         return Decision(0, TOO_SMALL) if is_small else None
 
-    def _weigh(self, step: Step) -> tuple[Decision, _Run | None]:
-        key = step.path, step.amount, *(part.place for part in step.parts)
-        if (leased := self._leases.get(key)) and leased.lease:
-            leased.lease -= 1
-            return leased, None
+    def _leased(self, key: tuple[int, ...]) -> Decision | None:
+        """The last decision for such work, if it still stands."""
+        decision = self._leases.get(key)
+        if decision is None or not decision.lease:
+            return None
+        decision.lease -= 1
+        return decision
+
+    def _weigh(self, key: tuple[int, ...], step: Step) -> tuple[Decision, _Run | None]:
         decision = self._granted(self.planner.decide(step))
         if len(self._leases) == _MOST_LEASES:
             self._leases.clear()
@@ -130,8 +134,10 @@ class Placement:
         """Answers ASK_STEP."""
         from octoflow.placement.steps import read_step
 
-        step, rule = read_step(self._words, address, count, path), self._rule(0, path == 0)
-        decision, self._step = (self._granted(rule), None) if rule else self._weigh(step)
+        step = read_step(self._words, address, count, path)
+        key = path, step.amount, *(part.place for part in step.parts)
+        known = self._rule(0, path == 0) or self._leased(key)
+        decision, self._step = (self._granted(known), None) if known else self._weigh(key, step)
         self._words.put(address, [len(decision.cuts)])
         for index, (slot, side) in enumerate(decision.cuts):
             self._words.put(address + 8 + 16 * index, (slot, layout.SIDE_CPU + side))
@@ -162,12 +168,15 @@ class Placement:
             return Decision(side - layout.SIDE_CPU, "")
         if rule := self._rule(job.flags, path == 0):
             return self._granted(rule)
+        key = path, job.work, job.first, *map(self._words.place, job.arrays)
+        if leased := self._leased(key):
+            return self._granted(leased)
         from octoflow.placement.steps import launch_step
 
         step = launch_step(self._words, job, path)
         if job.first:
             self.planner.paused(step, time.perf_counter() - slow_since)
-        decision, self._launch = self._weigh(step)
+        decision, self._launch = self._weigh(key, step)
         return decision
 
     def end_launch(self) -> None:

@@ -30,12 +30,13 @@ _MOST_SAVED = 256
 class Link:
     """An input of a stage, as last seen. It `is_kept` if the run before had the same elements."""
 
-    __slots__ = ("home", "is_kept", "producer", "size", "slot", "uses", "value")
+    __slots__ = ("changes_until", "home", "is_kept", "producer", "size", "slot", "uses", "value")
 
     def __init__(self, slot: int, size: int, home: int, producer: Stage | None, is_kept: bool, uses: int) -> None:
         self.slot, self.size, self.home = slot, size, home
         self.producer, self.is_kept, self.uses = producer, is_kept, uses
         self.value: _Value | None = None
+        self.changes_until = 0  # a number of runs
 
 
 class Stage:
@@ -118,10 +119,17 @@ class History:
         link = Link(slot, part.size, home, value.producer, False, value.uses)
         link.value = value
         if earlier and stage.runs > SETTLED:
-            link.is_kept = earlier.is_kept and not (stage.side and home == HOST)
+            link.is_kept = earlier.is_kept
             link.producer = None if earlier.producer and earlier.producer.side and home == HOST else earlier.producer
         elif earlier:
             link.is_kept = earlier.is_kept if earlier.value is None else earlier.value is value
+        # Only on a GPU is it plain that the host has changed an array. That is then expected for a while.
+        if earlier and stage.side and home == HOST:
+            link.changes_until = 4 * stage.runs
+        elif earlier and home == HOST:
+            link.changes_until = earlier.changes_until
+        if stage.runs <= link.changes_until:
+            link.is_kept, link.uses = False, 1
         if link.producer:
             link.producer.readers[stage] = None
         return link

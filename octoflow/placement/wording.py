@@ -111,7 +111,9 @@ def _describe(group: Group) -> list[str]:
     rows.append(f"  ran on {group.where}: {group.reason}{estimates}")
     if group.elsewhere:
         other = "the CPU" if group.is_on_device else "the GPU"
-        rows.append(f"  but {other} went as far as {', '.join(group.elsewhere)}, so that less was copied")
+        last = ", ".join(name for name in group.elsewhere if name != group.stages[-1][0].name)
+        share = f"went as far as {last}" if last else "made its input"
+        rows.append(f"  but {other} {share}, so that less was copied")
     if group.fallback:
         rows.append(f"  but part of it ran {group.fallback}")
     return rows
