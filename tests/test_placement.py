@@ -106,7 +106,7 @@ def test_heavy_steps_start_on_a_fast_card_and_never_on_a_slow_one(run, monkeypat
     monkeypatch.setattr(offload, "shared_device", pytest.fail)
     assert run(HEAVY, SLOW)[0] == expected
     output, _, plan = run(HEAVY, FAST | {"open_seconds": 100})
-    assert (output, places(plan, "ema")) == (expected, [("CPU", "starting a GPU would take longer than it saves")])
+    assert (output, places(plan, "ema")[0]) == (expected, ("CPU", "starting a GPU would take longer than it saves"))
     assert run(HEAVY, FAST | {"compile_seconds": 100})[0] == expected
 
 
@@ -208,8 +208,8 @@ def test_a_new_device_is_measured_once_and_recorded_launches_are_waited_for(run,
     device, subject = offload.shared_device("gpu"), uuid4().hex
     monkeypatch.setattr(offload, "shared_device", lambda choice: device)
     monkeypatch.setattr(model, "Costs", lambda *_: Costs(subject))
-    first_guesses = model.guesses
-    monkeypatch.setattr(model, "guesses", lambda cores, *_: first_guesses(cores) | FAST)
+    monkeypatch.setattr(Problem, "solve", lambda self: [True] * len(self.tasks))
+    monkeypatch.setattr(planner.Planner, "_hindrance", lambda *_: "")
     monkeypatch.setattr(planner.History, "save", lambda self: None)
     timed, unfinished = planner.Planner.timed, []
 

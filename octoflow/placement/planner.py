@@ -11,7 +11,7 @@ from octoflow.kernels.placement import Decision
 from octoflow.placement.history import SETTLED, History, Stage
 from octoflow.placement.model import SIDES, Model
 from octoflow.placement.problem import Choice
-from octoflow.placement.steps import LAUNCH, MAP, PRODUCT, REDUCE, REPLAY_ON_GPU, SORT, STORED
+from octoflow.placement.steps import LAUNCH, MAP, PRODUCT, REDUCE, REPLAY_ON_CPU, REPLAY_ON_GPU, SORT, STORED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,7 +72,9 @@ class Planner:
         if stage.runs > SETTLED and len(set(own)) == 1:
             lease = int(min(stage.runs // 4, _LONGEST_LEASE, _LEASE_SECONDS / (stage.seconds[stage.side] + 1e-9)))
         is_quicker = stage.seconds[1] < stage.seconds[0]
-        if not any(own):
+        if not any(own) and any(part.role == REPLAY_ON_CPU for part in step.parts) and is_quicker:
+            hindrance = "its temporal step began there"
+        elif not any(own):
             hindrance = "copying would cost more than a GPU saves" if is_quicker else "a GPU would be no quicker"
         else:
             hindrance = self._hindrance(step, stage, choice.saving(on_gpu) * (1 + lease))
