@@ -7,6 +7,8 @@ from uuid import uuid4
 
 import pytest
 
+from benchmarks.measure import NotMeasured, Settings
+from benchmarks.placement import report
 from octoflow.compiler import Request
 from octoflow.kernels import KernelOptions, offload
 from octoflow.kernels.costs import Costs
@@ -14,6 +16,7 @@ from octoflow.kernels.workers import usable_cores
 from octoflow.permissions import Permissions
 from octoflow.placement import model, planner
 from octoflow.placement.cut import DEVICE, HOST, Problem
+from octoflow.placement.steps import Load
 from octoflow.run import run_unit
 from octoflow.services import Bridge
 
@@ -258,3 +261,38 @@ def test_shown_costs_can_be_given_back(octoflow, encoding):
     assert status == 0 and json.loads(shown) == pytest.approx(model.guesses(usable_cores()) | {"open_seconds": 7}, 0.01)
     (octoflow.folder / "all.json").write_text(shown)
     assert octoflow("devices", "--show-costs", "--costs", "all.json")[1] == shown
+
+
+def test_a_slow_function_gets_a_kernel_for_short_arrays_too(run):
+    source = """
+    stage halve(x)
+      var y = x
+      for i in range(5000) y = y * 0.5 + 1 end
+      return y
+    end
+    for round in range(100) print(sum(halve(range(300) * 1.0))) end
+    """
+    output, _, plan = run(source, device="cpu")
+    assert output == "600\n" * 100 and "halve (independent), then sum (reduction)" in plan
+
+
+def test_one_disturbed_timing_does_not_upset_the_model(monkeypatch):
+    monkeypatch.setattr(model, "Costs", lambda *_: Costs(uuid4().hex))
+    learner, sort = model.Model(1, None), Load(0, 1)
+    sort.keys = 1.5e8  # a second's worth, by the guess
+    learner.learn_speed(0, [sort], 1000)
+    assert learner.computing(0, sort) == pytest.approx(2)
+    for _ in range(20):
+        learner.learn_speed(0, [sort], 0.25)
+    assert learner.computing(0, sort) == pytest.approx(0.25, rel=0.01)
+
+
+def test_the_benchmark_compares_answers_and_takes_the_better_device(compiler, lavapipe, monkeypatch):
+    monkeypatch.setattr(report, "has_hardware_gpu", lambda: True)
+    monkeypatch.setattr(report, "_KINDS", {kind: (kind, (1000,)) for kind in ("sum", "trip")})
+    monkeypatch.setattr(report, "_WHOLE", (("sum", 10, 1),))
+    rows = list(report.placement(Settings(1, 0.1)))
+    assert [row.work.split(":")[0] for row in rows] == ["auto", "auto", "auto, first run", "auto, next run"]
+    assert report._row("", {"cpu": 4, "gpu": 2, "auto": 3}, [1, 1, 1]).result == "1.50x"
+    with pytest.raises(NotMeasured):
+        report._row("", {"cpu": 4, "gpu": 2, "auto": 3}, [1, 1, 2])

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 SIDES = ("cpu", "gpu")
 _DEVICE_THREADS = 65536  # it takes about so many to keep a GPU busy
+_TELLING_SECONDS = 0.004  # shorter work says little of the computer's speeds
 _LARGEST_FILE = 1 << 16
 
 
@@ -79,11 +80,16 @@ class Model:
     def knows(self, name: str) -> bool:
         return self.is_given or name in self._known
 
-    def learn(self, name: str, measured: float) -> None:
-        """One measurement may be disturbed, so it is given a third of the weight."""
-        if not self.is_given and measured > 0:
-            self._measured.set(name, (measured * self._known.get(name, measured) ** 2) ** (1 / 3))
+    def set(self, name: str, figure: float) -> None:
+        if not self.is_given:
+            self._measured.set(name, figure)
             self._fill_in()
+
+    def learn(self, name: str, measured: float) -> None:
+        """One measurement may be disturbed, so it moves a figure halfway, and at most doubles or halves it."""
+        known = self.figures[name]
+        if known and measured > 0:
+            self.set(name, known * min(max(measured / known, 1 / 4), 4) ** 0.5)
 
     def _terms(self, side: int, load: Load) -> dict[str, float]:
         """Seconds, by the figure that each depends on."""
@@ -108,7 +114,7 @@ class Model:
             for name, term in self._terms(side, load).items():
                 totals[name] = totals.get(name, 0.0) + term
         name, estimate = max(totals, key=totals.__getitem__), sum(totals.values())
-        if totals[name] > 0.75 * estimate:
+        if totals[name] > 0.75 * estimate and estimate > _TELLING_SECONDS:
             self.learn(name, self.figures[name] * estimate / seconds)
 
     def copying(self, size: float, times: int) -> float:

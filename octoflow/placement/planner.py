@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _LEASE_SECONDS = 0.05  # of a stage's work, for each time that it is weighed
 _LONGEST_LEASE = 512
 _TIMED_RUNS = (2, 3, 4, 32, 256)  # on a GPU, where a timing needs two waits
-_TELLING_SECONDS = 0.004  # a shorter step says little of the computer's speeds
 _SURE_SECONDS = 1.0  # a first run may include compiling, but not this much
 _WORTH_SAVING = 0.01
 
@@ -52,7 +51,7 @@ class Planner:
             from octoflow.placement.measure import measure_device
 
             for name, figure in measure_device(offload.device, offload.pool).items():
-                self.model.learn(name, figure)
+                self.model.set(name, figure)
 
     def _compiling(self, stage: Stage) -> float:
         path, history = stage.key[0], self.history
@@ -145,8 +144,8 @@ class Planner:
             known = stage.rates[side]
             stage.rates[side] = min(seconds / step.amount, 1.5 * known) if known else seconds / step.amount
         is_plain = step.work in (MAP, REDUCE, SORT, PRODUCT) and not step.is_unsure
-        if is_plain and stage.runs_on[side] == _TIMED_RUNS[2] and min(seconds, estimate) > _TELLING_SECONDS:
-            self.model.learn_speed(side, step.loads, min(seconds, estimate))
+        if is_plain and stage.runs_on[side] == _TIMED_RUNS[2]:
+            self.model.learn_speed(side, step.loads, (stage.rates[side] or 0) * step.amount or seconds)
 
     def paused(self, step: Step, seconds: float) -> None:
         """The CPU has taken so long over the threads before those of this step, which is what is left of a launch."""
