@@ -149,6 +149,16 @@ def test_a_float_sum_of_any_length_waits_once(run):
     assert long["submissions"] == short["submissions"]
 
 
+def test_a_buffer_keeps_its_type_and_its_place(run):
+    source = """use "stdlib/gpu"
+for buffer in [new_buffer(3, 0.5), new_buffer(3, f32(0.5))]
+  upload(buffer, [1, 2.5])
+  copy_buffer(buffer, [7], to_at=2)
+  print([is_on_device(buffer), element_type(buffer), buffer])
+end"""
+    assert run(source, "--device", "gpu")[0] == [f"[true, {type}, [1, 2.5, 7]]" for type in ("float", "f32")]
+
+
 def test_a_chain_is_one_submission_and_moves_nothing(run):
     source = f"""{KERNELS}
 let a = new_buffer(100, 0)
@@ -216,6 +226,7 @@ def test_what_a_chain_cannot_hold_is_refused_and_recording_ends(run):
         "record_chain(fn() record_chain(fn() 1 end) end)": "recorded already",
         "upload(a, [1, 2], 3)": "cannot copy 2 elements",
         "download([0], a, count=-1)": "cannot copy -1 elements",
+        "upload(a, [0.5])": "cannot take elements of float",
         'to_device(["text"])': "numbers",
     }
     source = f"""{KERNELS}kernel shout() print(1) end
