@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import arrays, front_end, queries, stages, steps, tables, twins, waiting
+from benchmarks import arrays, front_end, loops, queries, stages, steps, tables, twins, waiting
 from benchmarks.gpu.calls import launches
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
@@ -36,6 +36,7 @@ BENCHMARKS = {
     "choice": store.compiler_choice,
     "queries": queries.queries,
     "tables": tables.tables,
+    "loops": loops.loops,
     "stages": stages.stages,
     "streaming": streaming,
     "auto": placement,

@@ -32,6 +32,8 @@ def run_unit(
     try:
         attach(machine, kernels, compiler)
         machine.load(unit)
+        if kernels.explain:
+            machine.services["explain_loops"](unit)
         machine.run(unit)
     finally:
         machine.close()

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from benchmarks import arrays
+from benchmarks import arrays, loops
 from benchmarks.gpu import calls
 from benchmarks.latency import report as latency
 from benchmarks.measure import PROGRAMS, ROOT, Settings
@@ -50,3 +50,7 @@ def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):
 def test_array_expressions_agree_with_their_peers(compiler):
     rows = [*arrays.fused(Settings(1, 0.01)), *arrays.single(Settings(1, 0.1))]
     assert {row.peer.split()[0] for row in rows} == {"NumPy", "numexpr"}
+
+
+def test_loops_agree_with_numba(compiler):
+    assert [row.peer.split()[0] for row in loops.loops(Settings(1, 0.001))] == ["Numba"] * 6 + ["prange"] * 6

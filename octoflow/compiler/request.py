@@ -48,7 +48,7 @@ class Request:
     where a session's earlier units have put its declarations; the `request` of the unit that is made has those of its
     own text. `held_types` gives a late kernel the types of a session's globals, by address. `places` has the path and
     byte offset of each function that `argument_types` refers to. `guest` is the path of a further file, which then has
-    the kernel. If the request `surveys`, the output is that kernel's facts as JSON.
+    the kernel. If the request `surveys`, the output is that kernel's facts as JSON, or else its loops'.
 
     SPIR-V that `blames` says why and where a thread failed; without that it is quicker to compile and to run.
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, only `compile_stored` puts it on disk, and its

@@ -6,8 +6,10 @@ goes to a device.
 
 from __future__ import annotations
 
+import time
+
 from octoflow.kernels.options import Counters, KernelOptions
-from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE
+from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE, LOOP_MODE, MARKED_SIDE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,11 +17,13 @@ if TYPE_CHECKING:
 
     from octoflow.compiler import Compiler
     from octoflow.kernels.launcher import Launcher
+    from octoflow.kernels.loops import Loops
     from octoflow.machine import Machine
 
 __all__ = ["Counters", "KernelOptions", "attach"]
 
 _REQUESTS = range(100, 128)  # the ASK_ numbers of layout.py
+_ASK_CLOCK = 130  # of stdlib/runtime/loops.flow
 
 
 def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None = None) -> None:
@@ -27,6 +31,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     made: list[Launcher] = []
     with machine.memory.view.cast("q") as words:
         words[DEFERRED_LENGTH >> 3], words[FUSION_PATIENCE >> 3] = options.fusion()
+        words[LOOP_MODE >> 3] = options.loop_mode()
         if options.wants_plan:
             from octoflow.kernels.layout import PLAN_IS_WANTED
 
@@ -51,6 +56,26 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.services["function_facts"] = lambda count, types: launcher().code.function_facts(count, types)
     machine.services["start_compiler"] = lambda: compiler.start_ahead() if compiler else None
     machine.services["source_of"] = lambda module: launcher().code.modules.source_of(module)
+
+    made_loops: list[Loops] = []
+
+    def loops() -> Loops:
+        if not made_loops:
+            from octoflow.kernels.loops import Loops
+
+            made_loops.append(Loops(machine, compiler, options.explain))
+        return made_loops[0]
+
+    def unmark() -> None:
+        """An error may have left an attribute in force."""
+        machine.memory.view[MARKED_SIDE] = 0
+
+    machine.after_run.append(unmark)
+    machine.requests[_ASK_CLOCK] = lambda _a, _b, _c: time.perf_counter_ns()
+    machine.services["loop_outline"] = lambda origin, may_compile: loops().outline(origin, may_compile)
+    machine.services["loop_facts"] = lambda source, types, may_compile: loops().facts(source, types, may_compile)
+    machine.services["explain_loop"] = lambda origin, reason: loops().explain_refusal(origin, reason)
+    machine.services["explain_loops"] = lambda unit: loops().explain_classes(unit)
 
     def run_first_child(source: str, grants: list[object]) -> object:
         from octoflow.children import Children

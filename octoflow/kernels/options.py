@@ -73,3 +73,7 @@ class KernelOptions:
         """The shortest array that is left pending, and the nanoseconds that a fused kernel must save to be compiled."""
         chosen = "never" if self.for_compiler else os.environ.get("OCTOFLOW_FUSE", "")
         return _FUSION.get(chosen) or _FUSION["always" if self.forces_device else "auto"]
+
+    def loop_mode(self) -> int:
+        """When a loop that may be a kernel becomes one, as the Mode of stdlib/runtime/loops.flow."""
+        return {"never": 0, "always": 2}.get(os.environ.get("OCTOFLOW_LOOPS", ""), 1)
