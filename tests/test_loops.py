@@ -14,7 +14,7 @@ DATA = "let n = 40 + argc()  let a = float(range(n))  let b = range(n)  let c = 
 
 
 def kernel_lines(errors):
-    return {int(line) for line in re.findall(r"loop_on_line_(\d+)", errors)}
+    return {int(line) for line in re.findall(r":(\d+): the loop ran as a kernel", errors)}
 
 
 def statistics(octoflow):
@@ -43,7 +43,7 @@ def test_random_loops_agree_with_stage_0(octoflow, lavapipe, seed, device):
 CLASSES = {
     "c[i] = a[i] * 2": "independent, and runs as a kernel",
     "s += b[i]": "a reduction, and runs as a kernel",
-    "x += a[i]": "a reduction, and runs in order: adding to `x`",
+    "x += i / 2": "a reduction, and runs in order: adding to `x`",
     "x = x * 0.5 + a[i]": "temporal, and runs in order: a pass needs the value that an earlier one leaves in `x`",
     "c[i] = c[i - 1]": "temporal, and runs in order: a pass uses an element of `c`",
     "c[0] = a[i]": "sequential, and runs in order: several passes may write the same element of `c`",
@@ -61,8 +61,7 @@ CLASSES = {
 
 
 def test_explain_gives_each_class_and_reason(octoflow):
-    source = DATA + "fn noisy(i) print(i) return 1.0 end\nfn deep(i) return if i < 1 then 1.0 else deep(i - 1) end\n"
-    source = source.replace("deep(i - 1) end", "deep(i - 1)\nend")
+    source = DATA + "fn noisy(i) print(i) return 1.0 end\nfn deep(i) return if i < 1 then 1.0 else deep(i - 1)\nend\n"
     source += "fn head(v) return v[0] end fn peek() return s end let rows = array_new(n, [0])\n"
     source += "".join(f"for i in range(1, 3) {body} end\n" for body in CLASSES)
     errors = octoflow("main.flow", "--explain", source=source)[2]

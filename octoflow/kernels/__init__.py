@@ -74,7 +74,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.requests[_ASK_CLOCK] = lambda _a, _b, _c: time.perf_counter_ns()
     machine.services["loop_outline"] = lambda origin, may_compile: loops().outline(origin, may_compile)
     machine.services["loop_facts"] = lambda source, types, may_compile: loops().facts(source, types, may_compile)
-    machine.services["explain_loop"] = lambda origin, reason: loops().explain_refusal(origin, reason)
+    machine.services["explain_loop"] = lambda origin, reason: loops().explain_run(origin, reason)
     machine.services["explain_loops"] = lambda unit: loops().explain_classes(unit)
 
     def run_first_child(source: str, grants: list[object]) -> object:

@@ -72,9 +72,11 @@ class Loops:
             else:
                 self._say(unit, outline, f"is {kind}, and runs as a kernel when that pays")
 
-    def explain_refusal(self, origin: list[int], reason: str) -> None:
+    def explain_run(self, origin: list[int], reason: str) -> None:
+        """`reason` is why the loop did not become a kernel, or is empty."""
         if outline := self.outline(origin, True):
-            self._say(self._context.unit(origin[0] >> 32), outline, f"ran in order this time: {reason}")
+            words = f"ran in order this time: {reason}" if reason else "ran as a kernel"
+            self._say(self._context.unit(origin[0] >> 32), outline, words)
 
     def _say(self, unit: Unit, outline: dict[str, Any], words: str) -> None:
         path, line, _, _ = unit.locate(outline["site"])
