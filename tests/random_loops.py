@@ -41,7 +41,9 @@ class Loop:
 
     def index(self):
         if len(self.counters) == 1:
-            return self.rarely("i", "i + 1", "i - 1", "2 * i", "n - 1 - i", "0", "i + half", "table[i % 8]", "div(i, 2)")
+            return self.rarely(
+                "i", "i + 1", "i - 1", "2 * i", "n - 1 - i", "0", "i + half", "table[i % 8]", "div(i, 2)"
+            )
         others = ("j * w + i", "(i - 1) * w + j", "i * w + j + 1", "i + j", "i * (w - 1) + j", "j", "i", "place")
         return self.rarely("i * w + j", *others, chance=0.2)
 
@@ -52,7 +54,9 @@ class Loop:
 
     def value(self, depth=2):
         if depth == 0:
-            return self.pick(self.element(("a", "b", "pair.xs")), self.element("ab"), *self.values, self.pick(*self.counters))
+            return self.pick(
+                self.element(("a", "b", "pair.xs")), self.element("ab"), *self.values, self.pick(*self.counters)
+            )
         one, other = self.value(depth - 1), self.value(self.rng.randrange(depth))
         usual = self.pick(
             f"{one} + {other}",
@@ -119,7 +123,8 @@ class Loop:
         lines = [f"for i in {source if is_nest else self.rarely(source, 'order', 'a')}"]
         if is_nest:
             lines.append(self.pick("", "let row = i * w", f"let lead = {self.pick(*'ac')}[abs(i) * w]"))
-            lines.append(f"for j in range({self.rarely('w', 'i', 'i + 1, w', '1, w - 1', 'w - 1, -1, -1', 'w + 1', chance=0.35)})")
+            bounds = self.rarely("w", "i", "i + 1, w", "1, w - 1", "w - 1, -1, -1", "w + 1", chance=0.35)
+            lines.append(f"for j in range({bounds})")
             lines.append("let place = i * w + j")
             self.counters.append("j")
             self.values += ["lead"] * ("lead" in lines[1])
@@ -131,7 +136,9 @@ def random_case(rng, number):
     loop = Loop(rng)
     make = "floats" if loop.is_float else "ints"
     zero = "0.0" if loop.is_float else "0"
-    output = loop.rarely(f"{make}(n, 3)", "a", "b", "array_new(n, 0)", "array_new(n, 0.5)", "f32(a)", "i32(a)", chance=0.45)
+    output = loop.rarely(
+        f"{make}(n, 3)", "a", "b", "array_new(n, 0)", "array_new(n, 0.5)", "f32(a)", "i32(a)", chance=0.45
+    )
     setup = [
         f"let a = {make}({LENGTH}, {number})",
         f"let b = {loop.rarely(f'{make}({LENGTH}, 5)', 'a', f'ints({LENGTH - 1}, 1)', 'f32(a)')}",
@@ -141,7 +148,8 @@ def random_case(rng, number):
         f"let pair = Pair({loop.rarely('b', 'c')}, 2)",
         f"let n = {LENGTH} + argc()  let w = {loop.rarely(SIDE, f'{SIDE}.0')} + argc()  let half = div(n, 2)",
         "let order = reverse(range(n))  let scale = fn(x) x * half end",
-        f"var total = {loop.rarely('0', '9223372036854775000', '0.0')}  var best = {zero}  var at = -1  var flag = false",
+        f"var total = {loop.rarely('0', '9223372036854775000', '0.0')}",
+        f"var best = {zero}  var at = -1  var flag = false",
     ]
     show = f"print({STATE})  print(types(c) + types(pushed) + types([total, best]))"
     later = loop.pick("", "", "print(try(i).value)", "print(try(t).value)" * ("let t" in (body := loop.text())))
@@ -156,7 +164,7 @@ def random_case(rng, number):
             f"let kept{number} = []\nprint(try(case{number}(kept{number})).error)\nprint(kept{number})\n"
         )
     # So do globals.
-    names = "a b c m pushed pair n w half order scale total best at flag".split()
+    names = ["a", "b", "c", "m", "pushed", "pair", "n", "w", "half", "order", "scale", "total", "best", "at", "flag"]
     text = f"{setup_text}\nfn case{number}()\n{body}\n{later}\nend\nprint(try(case{number}()).error)\n{show}\n"
     return re.sub(rf"(?<![.\w])({'|'.join(names)})\b", rf"\g<1>_{number}", text)
 

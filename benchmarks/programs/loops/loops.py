@@ -1,24 +1,30 @@
 """loops.flow under Numba. The last argument is 1 for `parallel=True`."""
 
+import importlib
 import math
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit, prange
+
+numba: Any = importlib.import_module("numba")
+prange = numba.prange
 
 scale, repeats = float(sys.argv[1]), int(sys.argv[2])
-compiled = njit(parallel=sys.argv[3] == "1")
+compiled: Callable[[Any], Any] = numba.njit(parallel=sys.argv[3] == "1")
+plain: Callable[[Any], Any] = numba.njit
 
 
 @compiled
-def wave(out, a, b):
+def wave(out: Any, a: Any, b: Any) -> None:
     for i in prange(len(out)):
         out[i] = math.sin(a[i]) * math.exp(-b[i + 1]) + math.sqrt(a[i])
 
 
 @compiled
-def stencil(out, grid, n):
+def stencil(out: Any, grid: Any, n: int) -> None:
     for i in prange(1, n - 1):
         for j in range(1, n - 1):
             at = i * n + j
@@ -26,7 +32,7 @@ def stencil(out, grid, n):
 
 
 @compiled
-def product(c, a, b, n):
+def product(c: Any, a: Any, b: Any, n: int) -> None:
     for i in prange(n):
         for j in range(n):
             total = 0.0
@@ -36,7 +42,7 @@ def product(c, a, b, n):
 
 
 @compiled
-def mandelbrot(counts, n):
+def mandelbrot(counts: Any, n: int) -> None:
     for row in prange(n):
         for column in range(n):
             cx, cy = 3 * column / n - 2, 3 * row / n - 1.5
@@ -48,7 +54,7 @@ def mandelbrot(counts, n):
 
 
 @compiled
-def forces(pull, x, y, n):
+def forces(pull: Any, x: Any, y: Any, n: int) -> None:
     for i in prange(n):
         total = 0.0
         for j in range(n):
@@ -58,8 +64,8 @@ def forces(pull, x, y, n):
         pull[i] = abs(total)
 
 
-@njit
-def is_prime(n):
+@plain
+def is_prime(n: int) -> bool:
     divisor = 2
     while divisor * divisor <= n:
         if n % divisor == 0:
@@ -69,7 +75,7 @@ def is_prime(n):
 
 
 @compiled
-def count_primes(below):
+def count_primes(below: int) -> int:
     count = 0
     for n in prange(2, below):
         if is_prime(np.int64(n)):
@@ -80,7 +86,7 @@ def count_primes(below):
 length = int(4000000 * scale) + 16
 side, order, bodies = int(math.sqrt(length)), int(500 * scale ** (1 / 3)) + 8, int(5000 * math.sqrt(scale)) + 8
 a, b = (np.arange(length + 1) * step % 1000 / 1000 for step in (7, 13))
-WORK = (
+WORK: tuple[Callable[[Any, Any], Any], ...] = (
     lambda out, counts: wave(out, a, b),
     lambda out, counts: stencil(out, a, side),
     lambda out, counts: product(out, a, b, order),
