@@ -6,6 +6,7 @@ from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.pool import Buffer
 
 SMALLEST_IMPORTED = 1 << 20  # below this, a wait of its own costs more than a copy through staging
+_SMALLEST_OVERLAPPED = 64 << 20  # such a piece is copied while the next is imported
 _SEED_SIZE = 16 << 10
 
 
@@ -54,8 +55,9 @@ class Transfers:
             source, target = (host, device) if to_device else (device, host)
             self._queue.start_transfer((buffer.address,))
             self._queue.copy(*source, *target, piece)
-            self._queue.submit()
             done += piece
+            if piece >= _SMALLEST_OVERLAPPED and done < size:
+                self._queue.submit()
         if done:
             self._queue.finish()  # the program may change or read its memory as soon as this returns
         return done
