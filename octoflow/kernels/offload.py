@@ -39,6 +39,8 @@ WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not 
 _LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
 _COMPILER_ARGUMENTS = 1 << 20  # for all that it lists between two reads
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
+# The threads of a pass with this much SPIR-V are hardly ever at the same place, so each does best in a warp of its own.
+_SPRAWLING_BYTES, _SPRAWLING_LANES = 600_000, 1 << 23
 _CUT_SHORT = "the driver cut a long loop short"
 _LONG_THREAD = "one of its threads runs for so long that a watchdog could reset the GPU"
 _OBJECTION = "the validation layer"  # a fault of ours, which must not be hidden
@@ -239,6 +241,8 @@ class Offload:
                 self.device.probe(self._code.probe())
             spirv, lasting = self._code.spirv(job.number), self._code.is_lasting(job.number)
             pipeline = self._pipelines[job.number] = self.device.pipeline(spirv, lasting)
+            if self._options.for_compiler and len(spirv) > _SPRAWLING_BYTES:
+                pipeline.lanes = _SPRAWLING_LANES
             if self._options.for_compiler and self.device.is_hardware and len(self._pipelines) == _FRONT_END_KERNELS:
                 self._prepare_the_rest()
             if not job.flags & layout.KERNEL_WAITS:

@@ -24,9 +24,9 @@ _LANES_AT_ONCE = 1 << 18  # measured on an H100: a few times what it holds of a 
 Grid = Callable[[CData, int], None]
 
 
-def spread_of(threads: int) -> int:
+def spread_of(threads: int, lanes: int) -> int:
     """Threads of one warp take turns once they part ways, so a small grid uses only one lane in 2 to this power."""
-    return min(max((_LANES_AT_ONCE // threads).bit_length() - 1, 0), _WARP_BITS)
+    return min(max((lanes // threads).bit_length() - 1, 0), _WARP_BITS)
 
 
 def fold_grid(threads: int, block: int, most_x: int, most_y: int) -> Iterator[tuple[int, int, int]]:
@@ -49,6 +49,7 @@ class Pipeline:
         self.may_part = can_fail(spirv)  # a kernel without checks is a regular one, whose threads keep together
         self.loops = has_loops(spirv)
         self.reports = self.may_part or self.loops  # whether it needs a status
+        self.lanes = _LANES_AT_ONCE  # a grid is spread over at most so many
         self.users = 0
         self.grids: dict[tuple[int, int, int, bool], Grid] = {}
         self.by_block: dict[int, CData] = {}
@@ -145,7 +146,7 @@ class Pipelines:
             if start < end:
                 self.compile(pipeline, size)
                 may_spread = self.is_hardware and not waits and size % (1 << _WARP_BITS) == 0
-                spread = spread_of(end - start) if may_spread and pipeline.may_part else 0
+                spread = spread_of(end - start, pipeline.lanes) if may_spread and pipeline.may_part else 0
                 for done, x, y in fold_grid((end - start) << spread, size, self._most_x, self._most_y):
                     position = start + (done >> spread) | spread << _SPREAD_SHIFT
                     dispatches.append((pipeline.by_block[size], position, end, x, y))
