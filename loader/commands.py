@@ -9,7 +9,7 @@ from collections.abc import Callable
 from bootstrap.errors import REFUSED
 from loader.options import HELP, Options, UsageError
 from octoflow import __version__, run
-from octoflow.compiler import CompileError, Compiler, Request
+from octoflow.compiler import Compiler, Request
 from octoflow.kernels import KernelOptions
 from octoflow.quota import Quota
 from octoflow.services import Bridge
@@ -158,16 +158,13 @@ def _repl(options: Options) -> int:
 
 
 def _check(options: Options) -> int:
-    shown: set[str] = set()  # a module's errors would come again for each file that imports it
+    from loader.checking import Checker
+
     with _Job(options) as job:
+        checker = Checker(options, job.compiler, complain)
         for path in options.files:
-            try:
-                job.compiler.compile(job.request(path, "check", "syntax" if options.syntax_only else "check"))
-            except CompileError as error:
-                if reports := [report for report in str(error).split("\n\n") if report not in shown]:
-                    complain("\n" * bool(shown) + "\n\n".join(reports))
-                    shown.update(reports)
-    return REFUSED if shown else 0
+            checker.check(job.request(path, "check"))
+    return REFUSED if checker.has_errors else 0
 
 
 def _build(options: Options) -> int:

@@ -10,7 +10,8 @@ from octoflow.permissions import KINDS, Permissions
 HELP = """\
 usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow repl [options] [-- ARGS]            run entries from the terminal or a pipe, one by one
-       octoflow check FILE... [--syntax-only]       report compile errors, in every function
+       octoflow check FILE... [--syntax-only]       report compile errors, and what a run would meet; give it the
+                                                    run's --allow flags to check those, and the inputs
        octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
        octoflow devices [--json]                    list the Vulkan devices
        octoflow devices --show-costs                print the figures that --device auto goes by
@@ -144,7 +145,7 @@ _ONLY_FOR = {
     "--trace": ("run", "repl", "check", "build", "kernels build"),
     "--profile": ("run", "repl", "check", "build", "kernels build"),
     "--timeout": ("run", "repl"),
-    "--": ("run", "repl"),
+    "--": ("run", "repl", "check"),
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
@@ -186,6 +187,7 @@ class Options:
                 self._read_option(word, pending)
             else:
                 self.files.append(word)
+        self.has_grants = bool(self._grants)
         try:
             self.permissions = Permissions.from_grants(self._grants)
         except ValueError as error:

@@ -17,7 +17,7 @@ from octoflow.run import run_unit
 from octoflow.sizes import show_size
 
 _PROGRAM = Request(os.path.join(SELFHOST, "preflight", "main.flow"))
-_PROCESS_BYTES = 45 << 20  # Python, the engine and the runtime
+PROCESS_BYTES = 45 << 20  # Python, the engine and the runtime
 _SAMPLE_MEMORY = 1 << 30  # a step that wants more of this gives an unknown value
 _MEMORY_FOR_A_SOURCE_BYTE = 200
 
@@ -81,17 +81,17 @@ def preflight(
     host = Host(permissions, inputs or {}, args)
     found: dict[str, Any] = {}
     host.bridge.offer(Exchange(request).services() | {"findings": found.update})
-    on_cpu = compiler.on_cpu()
+    on_cpu = Compiler("cpu")  # one of its own, whose passes are not counted as the program's
     memory = _SAMPLE_MEMORY + _MEMORY_FOR_A_SOURCE_BYTE * len(text)
     run_unit(on_cpu, on_cpu.unit(_PROGRAM), host.bridge, len, KernelOptions("cpu", for_compiler=True), memory)
 
     errors, warnings, holds = ([Finding(**own) for own in found[kind]] for kind in ("errors", "warnings", "holds"))
     variables = {name: Variable(**own) for name, own in found["variables"].items()}
-    peak = _PROCESS_BYTES + int(found["peak"])
+    peak = PROCESS_BYTES + int(found["peak"])
     notes = [f"not checked: {what}" for what in found["unchecked"]]
     if permissions is None and host.flags:
         notes.insert(0, f"the run needs {' '.join(host.flags)}")
-    if host.has_sampled or peak > 2 * _PROCESS_BYTES:
+    if host.has_sampled or peak > 2 * PROCESS_BYTES:
         rest = ", and whatever depends on sizes that are not known yet" if found["is_partial"] else ""
         notes.append(f"peak memory: about {show_size(peak)}{rest}")
     return Report(errors, warnings, holds, variables, list(host.flags), peak, notes)
