@@ -147,6 +147,47 @@ def test_a_step_sees_globals_and_arrays_as_they_were():
     assert printed(source) == ["[336, 5]"]
 
 
+@pytest.mark.parametrize("option", ["", ", chunk=2"])
+def test_a_step_sees_contents_as_they_were(option):
+    Path("x.csv").write_text("n,name\n0,a\n1,b\n2,a\n")
+    source = """
+    struct Gain(k)
+    let short = [1, 2, 3]
+    let long = compute(range(100000) * 1.0)
+    let rates = {"a": [10], "b": [20]}
+    let gain = Gain(2)
+    let other = table({"name": ["a", "b"], "w": [5, 6]})
+    stage looked_up(n) return short[n] + long[n] * gain.k end
+    stage indexed(n, lookup: [int]) return lookup[n] end
+    fn rate(name) return rates[name][0] end
+    temporal stage total()
+      start() = short[0]
+      step(sum, x) = sum + x
+    end
+    fn captured(t)
+      let local = [7, 8, 9]
+      let pick = fn(n) local[n] end
+      let result = t |> derive(x = pick(n) + local[n])
+      local[0] = 0
+      return result
+    end
+    let t = tap("x.csv"OPTION)
+    let weights = other.w
+    let results = [
+      looked_up(t.n), indexed(t.n, short), derive(t, x = rate(name)).x, captured(t).x, total(t.n),
+      join(t, other, name).w, filter(t, rates[name][0] > 15).n,
+    ]
+    short[0] = 100
+    long[1] = 100
+    rates.a[0] = 100
+    gain.k = 100
+    weights[0] = 100
+    print(map_each(results, fn(values) sum(values) end))
+    print([short[0], long[1], rates.a, gain])
+    """
+    assert printed(source.replace("OPTION", option)) == ["[12, 6, 40, 48, 7, 16, 1]", "[100, 100, [100], Gain(100)]"]
+
+
 def test_memory_stays_small_even_inside_len_and_print(monkeypatch):
     monkeypatch.setattr(npy, "CHUNK_BYTES", 1 << 18)
     np.save("x.npy", np.arange(5e6))
