@@ -53,7 +53,13 @@ class _Pipeline:
         kind = self.random.randrange(14)
         if kind < 3:
             self.columns[new] = "float"
-            forms = [f"{a} * {b} / limit", f"doubled({a}) / 1", f"{a} - mean({b})", f"ema({a}, 0.5)", f"sqrt({a} * {a})"]
+            forms = [
+                f"{a} * {b} / limit",
+                f"doubled({a}) / 1",
+                f"{a} - mean({b})",
+                f"ema({a}, 0.5)",
+                f"sqrt({a} * {a})",
+            ]
             return f"derive({new} = {self.random.choice(forms)})"
         if kind == 3:
             self.columns = {name: self.columns.get(name, "int") for name in (a, other)}
@@ -97,7 +103,10 @@ class _Pipeline:
         for number in range(1, self.random.randint(2, 6)):
             piped = f"|> {step()}"
             if self.slips(0.25):
-                lines += [f"fn step{number}(data) return data {piped} end", f"let v{number} = step{number}(v{number - 1})"]
+                lines += [
+                    f"fn step{number}(data) return data {piped} end",
+                    f"let v{number} = step{number}(v{number - 1})",
+                ]
             else:
                 lines.append(f"let v{number} = v{number - 1} {piped}")
         lines.append(f'emit(v{number}, "{"nowhere/" * self.slips(0.03)}{output}")')
