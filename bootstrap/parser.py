@@ -38,7 +38,7 @@ class Parser:
         self.position = 0
         self.token = tokens[0]
         self.statement_start = 0
-        self.in_loop = False
+        self.in_loop = self.has_clauses = False
         self.in_lambda = False
 
     def peek(self, distance: int = 1) -> Token:
@@ -123,6 +123,12 @@ class Parser:
         self.advance()
         return _STATEMENTS[keyword](self, keyword, start)
 
+    def function_body(self, has_clauses: bool) -> Node:
+        outer, self.has_clauses = self.has_clauses, has_clauses
+        block = self.body(in_loop=False)
+        self.has_clauses = outer
+        return block
+
     def starts_clause(self) -> bool:
         at = 2
         while self.peek(at).kind == "name" and self.peek(at + 1).kind == ",":
@@ -132,6 +138,8 @@ class Parser:
         return kinds == ("(", ")", "=") and not self.peek().starts_line
 
     def clause(self) -> Node:
+        if not self.has_clauses:
+            raise self.source.error(self.token.start, "a call cannot be assigned to")
         node = self.name("let")
         self.advance()
         parameters = self.listed(lambda: self.name("parameter"), ")")
@@ -145,7 +153,7 @@ class Parser:
         node = self.name("fn")
         parameters = self.listed(self.parameter, ")") if self.accept_on_line("(") else []
         node.annotation = self.type() if self.accept("->") else None
-        block = self.body(in_loop=False)
+        block = self.function_body(has_clauses=True)
         written = {each.text for each in block.children if each.kind == "let"}
         clauses = [Node("name", node.start, name if name in written else "none") for name in _CLAUSES]
         arguments = [Node("string", node.start, node.text), Node("name", node.start, PIPED)]
@@ -222,7 +230,7 @@ class Parser:
             node.children.insert(0, Node("parameter", node.start, PIPED))
             node.children.append(Node("block", node.start, "", [result]))
         else:
-            node.children.append(self.body(in_loop=False))
+            node.children.append(self.function_body(has_clauses=False))
             node.children[-1].text = keyword if keyword == "stage" else ""
         return node
 

@@ -138,3 +138,14 @@ def test_sequential_holds_in_calls_and_ends_with_its_statement(octoflow):
     source += "@sequential\nfor i in range(n) c[i] = a[i] end\n"
     status, output, errors = octoflow("main.flow", "--explain", source=source, env=ALWAYS)
     assert (status, output, kernel_lines(errors)) == (0, "false\n", {7})
+
+
+def test_a_device_attribute_holds_for_its_statement_only(octoflow, lavapipe):
+    work = "for i in range(n) c[i] = a[i] end\nlet y = twice(a) + 1\n"
+    source = DATA + "kernel twice(v) return 2 * v[thread_id()] end\n"
+    counts = []
+    for text in (work, "@device(cpu)\nif n > 0\n" + work + "end\n", "@device(cpu)\nprint(twice(a)[1])\n" + work):
+        options = ("--device", "gpu", "--stats", "stats.json")
+        assert octoflow("main.flow", *options, source=source + text + "print(y[2])", env=ALWAYS)[1].endswith("5\n")
+        counts.append(statistics(octoflow)["dispatches"])
+    assert counts[0] >= 3 and counts[1:] == [0, counts[0]]
