@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from octoflow.compiler.unit import File, SpirvMaker
 
 
+def _is_script(path: str) -> bool:
+    """Whether it is an entry of a session, and nothing that could be imported."""
+    return path.startswith("<") and not path.endswith(".flow")
+
+
 class Exchange:
     """`on_lap` is told the name of each pass as it ends.
 
@@ -46,6 +51,7 @@ class Exchange:
             "long_text": self._search.text_of,
             "lap": self._lap,
             "keep_address": self._keep_address,
+            "script_modules": self._script_modules,
             "held_type": lambda address: self.request.held_types.get(address, 0),
             "keep_library": self._keep_library,
             "long_output": lambda output: self._answers.update(output=bytes(output)),
@@ -82,8 +88,12 @@ class Exchange:
     def _keep_address(self, module: int, spelling: str, address: int) -> int:
         """Module 0 is the main file, whose name may change. The scripts of earlier entries count as that too."""
         path = self._search.opened[module - 1 - len(self._known)][0] if module else ""
-        key = "" if path.startswith("<") else path, spelling
+        key = "" if _is_script(path) else path, spelling
         return self._addresses.setdefault(key, self.request.addresses.get(key, address))
+
+    def _script_modules(self) -> list[int]:
+        modules = enumerate(self._search.opened, len(self._known) + 1)
+        return [module for module, (path, _) in modules if _is_script(path)]
 
     def _opened(self, starts: list[int]) -> list[File]:
         return [(*file, start) for file, start in zip(self._search.opened, starts, strict=True)]

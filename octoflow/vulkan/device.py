@@ -34,6 +34,12 @@ _PROBE_ARGUMENTS = dict.fromkeys(range(8, 88, 8), 1) | {56: 4, 192: 131072}
 _devices: "WeakSet[Device]" = WeakSet()
 
 
+def forget_host_pages(address: int, size: int) -> None:
+    """For every device, before other pages are mapped at these addresses."""
+    for device in list(_devices):
+        device.forget_host(address, size)
+
+
 def _disown_all() -> None:
     for device in _devices:
         device.queue.failure = "the device belongs to the process that this one was forked from"

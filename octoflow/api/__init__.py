@@ -1,0 +1,1 @@
+"""Calling .flow functions from Python. stdlib/python/ is the other side."""
