@@ -11,6 +11,7 @@ from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.placement.report import placement
+from benchmarks.python.report import from_python
 from benchmarks.scaling.report import whole_compilations
 from benchmarks.store import report as store
 from benchmarks.streaming import streaming
@@ -21,6 +22,7 @@ BENCHMARKS = {
     "startup": waiting.startup,
     "bootstrap": waiting.bootstrap,
     "memory": twins.memory,
+    "python": from_python,
     "parse": front_end.front_end,
     "latency": new_kernels,
     "compile": whole_compilations,

@@ -131,7 +131,10 @@ class Mailbox:
         self.abort()
 
     def close(self) -> None:
-        self.abort()
+        try:
+            self.stop()
+        except FlowError:  # it was interrupted for a caller that has since left
+            pass
         self.machine.close()
         self.view = memoryview(bytearray(layout.OUTPUT))  # so that the memory is unmapped
         self.words, self.floats = self.view.cast("q"), self.view.cast("d")

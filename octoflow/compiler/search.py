@@ -22,6 +22,7 @@ _LONG_TEXT = 1 << 20  # is sent apart, as a reply of its own
 _LIBRARY = os.path.join(STDLIB, "")
 _RAW = os.path.join(STDLIB, "runtime", "")
 _PREFLIGHT = os.path.join(SELFHOST, "preflight", "")  # it tries the library's steps on samples, as one of its parts
+_PYTHON_ENTRY = os.path.join(STDLIB, "python", "entry.flow")  # for the scripts of octoflow/api/program.py
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
 # What programs may use from the library's folders. Whatever these do not mark @private must be safe with any arguments.
 _PUBLIC = {
@@ -83,6 +84,7 @@ class Search:
         self, main: str, include: tuple[str, ...], pinned: dict[str, bytes | None], reach: Reach | None = None
     ) -> None:
         self._reach = reach
+        self._is_for_python = main.startswith("<python ")
         self.seen = dict(pinned)
         self.opened: list[tuple[str, bool]] = []
         self._include = include
@@ -136,10 +138,13 @@ class Search:
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
         paths = [] if importer == LIBRARY_GUEST_PATH else paths
         for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
-            is_allowed = self._is_library(importer) or not is_hidden(self._real_path(path))
+            is_allowed = self._is_library(importer) or not self._is_hidden(self._real_path(path))
             if is_allowed and self._exists(path) and (real_path := self._real_path(path)) != own_path:
                 return self._names.get(real_path) or self._name(path, real_path)
         return ""
+
+    def _is_hidden(self, real_path: str) -> bool:
+        return is_hidden(real_path) and not (self._is_for_python and real_path == _PYTHON_ENTRY)
 
     def _is_library(self, path: str) -> bool:
         return path == LIBRARY_GUEST_PATH or self._real_path(path).startswith((_LIBRARY, _PREFLIGHT))
@@ -167,5 +172,5 @@ class Search:
         self.opened.append((path, is_library))
         stem = os.path.basename(path).removesuffix(".flow")
         short_text = text if len(text) < _LONG_TEXT else None
-        standing = {"library": is_library, "raw": real_path.startswith(_RAW), "hidden": is_hidden(real_path)}
+        standing = {"library": is_library, "raw": real_path.startswith(_RAW), "hidden": self._is_hidden(real_path)}
         return {"text": short_text, "stem": stem, **standing}
