@@ -45,9 +45,12 @@ def run(path: Path, way: str) -> Outcome:
     return Outcome(done.stdout, done.returncode, done.stderr.decode(errors="replace"), statistics)
 
 
+def is_native_only(path: Path) -> bool:
+    return "// native only" in path.read_text(errors="replace").splitlines()
+
+
 def compare_runs(path: Path) -> list[Mismatch]:
-    is_native_only = "// native only" in path.read_text(errors="replace").splitlines()
-    ways = [way for way in WAYS if way != "stage 0" or not is_native_only]
+    ways = [way for way in WAYS if way != "stage 0" or not is_native_only(path)]
     name, outcomes = os.path.relpath(path), {way: run(path, way) for way in ways}
     if all(outcome.status == 2 and outcome.errors for outcome in outcomes.values()):
         return []  # refused; the wording is the compiler's own

@@ -39,7 +39,8 @@ _TOKEN_KINDS = {
     "}": "CloseBrace",
     "fstring": "FormatString",
 }
-_SPECIAL_NAMES = {"stream", "kernel", "stage", "var", "enum", "match", "case", "temporal", "print", "try", "and", "or"}
+_SPECIAL_NAMES = {"stream", "kernel", "stage", "accumulator", "var", "enum", "match", "case", "temporal"}
+_SPECIAL_NAMES |= {"print", "try", "and", "or"}
 
 # Stage 0's tree has no place for these: they stand for words that it drops.
 _PLACELESS = {"End", "Elif", "ElifTest", "Else", "Then", "Otherwise", "Body", "LambdaEnd", "Input"}

@@ -24,7 +24,7 @@ def test_the_generated_source_is_varied_and_both_parsers_read_it_alike(compiler)
 
 def test_new_kernels_are_measured(compiler, monkeypatch):
     monkeypatch.setattr(latency, "find_spec", lambda _: None)
-    monkeypatch.setattr(latency, "_has_hardware_gpu", lambda: False)
+    monkeypatch.setattr(latency, "has_hardware_gpu", lambda: False)
     rows = list(latency.new_kernels(Settings(1, 0.1)))
     assert [row.ours.endswith(" ms") for row in rows] == [True, True, True, False]
     assert [row.peer for row in rows[1:3]] == ["Numba not measured", "Taichi not measured"]

@@ -11,13 +11,12 @@ import pytest
 from conftest import DRIVERS
 
 from octoflow.compiler import CompileError, Request
-from parity.programs import run
+from parity.programs import is_native_only, run
 
 TESTS = Path(__file__).parent
 RECORDED = {path: path.with_suffix(".out") for path in sorted(TESTS.glob("programs/*.flow"))}
-RECORDED |= {
-    path: TESTS / f"programs/examples/{path.stem}.out" for path in sorted(TESTS.parent.glob("examples/*.flow"))
-}
+EXAMPLES = sorted(TESTS.parent.glob("examples/*.flow"))
+RECORDED |= {path: TESTS / f"programs/examples/{path.stem}.out" for path in EXAMPLES}
 
 
 def name_of(path):
@@ -55,7 +54,7 @@ def test_vulkan(compiler, path, driver, monkeypatch):
     assert statistics["fallbacks"] <= may_be_cut
 
 
-@pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.flow")), ids=name_of)
+@pytest.mark.parametrize("path", [path for path in EXAMPLES if not is_native_only(path)], ids=name_of)
 def test_example_under_stage_0(path):
     check_run(path, "stage 0")
 
