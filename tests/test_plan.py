@@ -82,3 +82,11 @@ def test_a_user_s_text_stays_text(run, octoflow):
 def test_bad_options_are_refused_before_the_run(octoflow, words, message):
     status, output, errors = octoflow("main.flow", *words.split(), source="print(1)")
     assert (status, output) == (2, "") and message in errors
+
+
+def test_a_stream_s_steps_keep_their_own_lines(run, octoflow):
+    (octoflow.folder / "x.csv").write_text("".join(f"{row % 7}.5\n" for row in range(80_000)))
+    source = 'stream x = tap("x.csv", chunk=40000)\nstream smooth = sin(x) |> ema(0.1)\nprint(max(smooth))\n'
+    plan = run("--explain", "--allow-read", source=source)
+    assert "main.flow:2  stream smooth = sin(x) |> ema(0.1)\n  sin (independent), then ema (temporal), 2 times" in plan
+    assert "ran on the GPU" in plan

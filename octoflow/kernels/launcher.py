@@ -60,7 +60,6 @@ class Launcher:
             layout.ASK_PLACE: self._place,
             layout.ASK_STEP: self._placement.begin_step,
             layout.ASK_STEP_END: self._placement.end_step,
-            layout.ASK_SITE: lambda *_: self._placement.plan.users_frame() if self._placement.plan else 0,
             layout.ASK_PIECES: self._place_in_pieces,
             layout.ASK_RECORD: lambda *name: self.manual.record(*name),
             layout.ASK_DROP_CHAIN: lambda *name: self.manual.drop(*name),
@@ -77,6 +76,7 @@ class Launcher:
             layout.ASK_RELEASE: self._with_device(self._release),
             layout.ASK_SPECIALISE: self._specialise,
             **self.code.requests(),
+            **(self._placement.plan.requests() if self._placement.plan else {}),
         }
 
     def gpu_info(self) -> dict[str, object]:

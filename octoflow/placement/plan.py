@@ -17,7 +17,7 @@ from octoflow.placement import steps, wording
 from octoflow.placement.wording import Span
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     from octoflow.kernels.job import Job, Words
     from octoflow.kernels.placement import Decision
@@ -101,6 +101,7 @@ class Plan:
         self._spots: dict[int, Spot | None] = {}  # by frame word
         self._makers: dict[int, Group] = {}  # by the address of the array that it made
         self._open: Group | None = None
+        self._credits: list[tuple[int, int]] = []  # frames that stand in for those beneath a depth of the stack
 
     def _spot_of(self, frame: int) -> Spot | None:
         if frame not in self._spots:
@@ -113,11 +114,25 @@ class Plan:
                 self._spots[frame] = Spot(path, row, text.strip(), wording.plain_name(name[0] if name else ""))
         return self._spots[frame]
 
-    def users_frame(self) -> int:
-        return next(filter(self._spot_of, self._machine.frames(self._words[layout.DEVICE_STACK])), 0)
+    def requests(self) -> dict[int, Callable[[int, int, int], int]]:
+        return {layout.ASK_SITE: lambda *_: self._users_frame(), layout.ASK_CREDIT: self._credit}
+
+    def _credit(self, frame: int, is_end: int, _unused: int) -> int:
+        if is_end:
+            self._credits.pop()
+        else:
+            self._credits.append((frame, sum(1 for _ in self._machine.frames(self._words[layout.DEVICE_STACK]))))
+        return 0
+
+    def _users_frame(self) -> int:
+        frames: Iterable[int] = self._machine.frames(self._words[layout.DEVICE_STACK])
+        if self._credits:
+            (credited, depth), stack = self._credits[-1], list(frames)
+            frames = [*stack[: len(stack) - depth], credited, *stack[len(stack) - depth :]]
+        return next(filter(self._spot_of, frames), 0)
 
     def _here(self) -> Spot:
-        return self._spot_of(self.users_frame()) or _NOWHERE
+        return self._spot_of(self._users_frame()) or _NOWHERE
 
     def _line(self, spot: Spot) -> Line:
         return self.lines.setdefault((spot.path, spot.row), Line(spot))
@@ -237,6 +252,7 @@ class Plan:
             draw(list(self.lines.values()))
         self.lines = {}
         self._spots.clear()
+        self._credits.clear()
 
 
 def _is_minor(step: steps.Step, decision: Decision) -> bool:
