@@ -50,7 +50,7 @@ def test_the_plan_speaks_of_the_program(run, octoflow, snapshot):
 def test_a_long_loop_makes_no_longer_a_plan(run):
     source = "let a = compute(range(40000) / 2)\nfor i in range(300) compute(a * i) end\n"
     plan = run("--explain", "--device", "cpu", source=source)
-    assert "arithmetic (independent), 300 times" in plan and len(plan.splitlines()) == 9
+    assert "arithmetic (independent), 300 times" in plan and len(plan.splitlines()) == 10
 
 
 def test_the_plan_is_given_after_an_error(octoflow):
@@ -90,3 +90,17 @@ def test_a_stream_s_steps_keep_their_own_lines(run, octoflow):
     plan = run("--explain", "--allow-read", source=source)
     assert "main.flow:2  stream smooth = sin(x) |> ema(0.1)\n  sin (independent), then ema (temporal), 2 times" in plan
     assert "ran on the GPU" in plan
+
+
+@pytest.mark.parametrize("device", ["auto", "gpu"])
+def test_attributes_override_the_costs(run, device):
+    source = """\
+let a = array_new(100000, 0.0)
+@device(gpu)
+for i in range(len(a)) a[i] = i * 0.5 end
+@device(cpu)
+print(sum(sin(a)))
+"""
+    loop, total = run("--explain", "--device", device, source=source).split("main.flow:3  ")[1].split("main.flow:5  ")
+    assert "the loop's passes (independent)" in loop and "changes variables or arrays\n    ran on the GPU" in loop
+    assert "ran on the CPU: it is marked for the CPU" in total

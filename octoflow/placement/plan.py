@@ -217,12 +217,16 @@ class Plan:
         if job.first and not decision.side:  # it was paused, and goes on where it was
             return
         here, is_librarys = self._here(), job.flags & layout.KERNEL_IN_LIBRARY
-        spot = here if is_librarys else Spot(here.path, here.row, here.text, f"kernel {job.name}")
+        is_loop = is_librarys and job.name.startswith("loop_on_line_")
+        name = "the loop's passes" if is_loop else here.name if is_librarys else f"kernel {job.name}"
+        spot = Spot(here.path, here.row, here.text, name)
         step = steps.launch_step(self._words, job, 0)
         is_minor = bool(is_librarys) and not is_fallback and _is_minor(step, decision)
         group = self._group([(spot, "independent")], [], decision, is_minor)
         self._measure(group, step, max(job.arrays, key=self._words.size) if is_librarys and job.arrays else 0)
-        if not is_librarys:
+        if is_loop:
+            group.effects = "changes variables or arrays"
+        elif not is_librarys:
             names = sorted({argument_name(self._words, job, array) for array in job.written()} - {OUTPUT})
             effects = [f"writes {', '.join(names)}"] * bool(names) + ["prints"] * bool(job.flags & layout.KERNEL_PRINTS)
             group.effects = " and ".join(effects)
