@@ -1,4 +1,5 @@
 """A double of the Vulkan calls, which passes them on to the driver unless it has been told to go wrong."""
+# ruff: noqa: N802
 
 import sys
 from collections import Counter

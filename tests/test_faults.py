@@ -1,9 +1,13 @@
 """Whatever goes wrong underneath, a program gives the right result or a plain message."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from faulty_vulkan import ALLOCATING, LOSING, PROFILES, Faulty, installed
 
 from bootstrap.errors import FlowFault
@@ -26,7 +30,7 @@ fn on_host(n: int) -> [int]
 end
 fn check(a: [int]) -> int
   var total = 0
-  for i in range(len(a)) total = (total * 31 + a[i]) % 1000003 end
+  for x in a total = (total * 31 + x) % 1000003 end
   return total
 end
 """
@@ -207,3 +211,25 @@ def test_passing_max_memory_can_be_caught_and_spoils_nothing(run, device):
     """
     lines, message, _ = run(source, device, 64 << 20)
     assert (["out of memory" in line for line in lines[:2]], lines[2:], message) == ([True, True], ["24"], None)
+
+
+def test_a_fork_in_mid_run_leaves_both_processes_their_arrays(compiler, system_lavapipe):
+    script = f"""
+import os, sys
+from stdlib_harness import loaded
+from octoflow.permissions import Permissions
+from octoflow.services import Bridge
+source = {KERNELS!r} + '''let a = twice(on_host(30000))  step(a)
+let child = host_call("fork", [])
+step(a)
+print(a[29999])
+if child == 0 host_call("leave", [a[29999]]) end
+print(host_call("wait", []))'''
+services = {{"fork": os.fork, "leave": lambda n: os._exit(n % 251), "wait": lambda: os.wait()[1] >> 8}}
+with loaded(source, Bridge(Permissions(), [], services), sys.stdout.buffer.write, "gpu") as (machine, unit):
+    machine.run(unit, 60)
+"""
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}", "OCTOFLOW_VALIDATE": "0"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=90, check=True)
+    expected = 2 * (29999 % 7) + 2 * 29999
+    assert done.stdout.split() == [b"%d" % expected, b"%d" % (expected % 251)]

@@ -32,7 +32,9 @@ def test_any_chunks_on_any_device(system_lavapipe, kind, rows, series):
     both = f"[results({kind}(a), series, [0, rows], false), results({kind}(a), series, cuts, true)]"
     given = {"a": a.ravel().tolist(), "series": series, "rows": rows, "cuts": cuts}
     runs = [
-        run for device in ("cpu", "gpu") for run in evaluate(both, setup=SETUP, in_library=True, native=True, device=device, **given)
+        run
+        for device in ("cpu", "gpu")
+        for run in evaluate(both, setup=SETUP, in_library=True, native=True, device=device, **given)
     ]
     frame = pd.DataFrame(a)
     expected = [frame.ewm(alpha=0.01, adjust=False, ignore_na=True).mean(), frame.cumsum()]

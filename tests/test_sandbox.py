@@ -72,7 +72,7 @@ def test_the_fields_of_an_image_or_a_table_are_not_given_away(compiler):
 
 def test_a_lent_column_that_is_cut_short_is_an_error(compiler):
     setup = 'let t = table({"k": range(9000) % 3, "x": range(9000)})  truncate(t.x, 1)'
-    with pytest.raises(FlowFault, match="length|rows"):
+    with pytest.raises(FlowFault, match=r"length|rows"):
         evaluate("len(t |> group_by(k) |> agg(sum(x)))", setup=setup, native=True)
 
 

@@ -1,7 +1,7 @@
 """How each array on a device came to be, so that those which only the device had can be made again if it is lost.
 
 An array's *version* is the source that its buffer started from, and the last step that wrote to it. A step holds the
-versions that it was given. A big source is not copied: it lies in the host's storage for as long as that stays as it is.
+versions that it was given. A big source is not copied: it lies in the host's storage, until that changes.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     Version = tuple["Source", Step | None]
 
 MOST_STEPS = 1024  # an array that goes back further is given up, so that memory levels off
-_COPIED_BYTES = 16 << 10
+_COPIED_BYTES = 64 << 10
 _MOST_OVERWRITTEN = 1024
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
 from octoflow.kernels import layout
@@ -35,23 +35,18 @@ def watchdog_seconds() -> float:
     raise FlowFault("OCTOFLOW_WATCHDOG takes a number of seconds, or 0 for no limit")
 
 
-class _Measured(NamedTuple):
-    sizes: list[int]
-    seconds: float
-    piece: int
-
-
 class Pace:
     """The pieces of one launch. `fuel` is 0 unless its threads are metered."""
 
-    def __init__(self, threads: int, unit: int, least: int, watchdog: float, known_piece: int = 0) -> None:
-        self.is_cautious = not known_piece
+    def __init__(self, threads: int, unit: int, least: int, watchdog: float, earlier: Pace | None = None) -> None:
+        self.is_cautious = earlier is None
         self.fuel = _FIRST_FUEL if self.is_cautious else 0
         self.watchdog = watchdog
         self._unit = unit
         self._least = self._whole(least)
-        self._first = known_piece or self._least
-        self._most = self._whole(threads // _FEWEST_PIECES) if self.is_cautious else known_piece
+        self._first = self._whole(earlier.safe_piece) if earlier else self._least
+        self._most = 2 * self._first if earlier else self._whole(threads // _FEWEST_PIECES)
+        self._allowed: float = earlier._allowed if earlier else watchdog / _PIECES_IN_WATCHDOG
         self.start()
 
     def _whole(self, threads: float) -> int:
@@ -59,16 +54,21 @@ class Pace:
 
     def start(self) -> None:
         self.piece, self.seconds = self._first, 0.0
-        self.safe_piece = 1 << 62
-        self._allowed = self.watchdog / _PIECES_IN_WATCHDOG
+        self._largest, self._ceiling = self._first, 1 << 62
+
+    @property
+    def safe_piece(self) -> int:
+        """A size that would have done throughout."""
+        return min(self._largest, self._ceiling)
 
     def advance(self, threads: int, seconds: float) -> None:
         if self.is_cautious and not self.seconds:  # more threads may take no longer than these few did
-            self._allowed = min(max(self._allowed, 2 * seconds), self.watchdog / 2)
+            self._allowed = min(max(self.watchdog / _PIECES_IN_WATCHDOG, 2 * seconds), self.watchdog / 2)
         self.seconds += seconds
         fitting = max(self._whole(threads * self._allowed / max(seconds, 1e-6)), self._least)
-        if seconds > self._allowed / 4:
-            self.safe_piece = min(self.safe_piece, fitting)
+        self._largest = max(self._largest, self._whole(threads))
+        if seconds > 1.5 * self._allowed:
+            self._ceiling = min(self._ceiling, fitting)
         self.piece = max(min(fitting, self.piece * _MOST_GROWTH, self._most), self._least)
 
     def retry(self, seconds: float) -> bool:
@@ -101,7 +101,7 @@ class Pacer:
         self._watchdog = watchdog_seconds()
         self.quick_seconds = self._watchdog / _PIECES_IN_WATCHDOG
         self._integers: dict[int, list[int]] = {}  # by kernel, the words of its arguments that may bound its loops
-        self._measured: dict[int, _Measured] = {}
+        self._measured: dict[int, tuple[list[int], Pace]] = {}  # by kernel, its sizes then
 
     def _sizes(self, job: Job) -> list[int]:
         if (indices := self._integers.get(job.number)) is None:
@@ -113,21 +113,21 @@ class Pacer:
         """None if the job can run whole. A piece is a multiple of `unit` threads."""
         if self._watchdog == inf or (job.work < _LONG_WORK and not runs_program_code(job)):
             return None
-        known_piece = 0
+        alike = None
         if measured := self._measured.get(job.number):
-            growth = 1.0
-            if (sizes := self._sizes(job)) != measured.sizes:
-                for now, then in zip(sizes, measured.sizes, strict=True):
+            (earlier_sizes, earlier), growth = measured, 1.0
+            if (sizes := self._sizes(job)) != earlier_sizes:
+                for now, then in zip(sizes, earlier_sizes, strict=True):
                     growth = min(growth * max((abs(now) + 1) / (abs(then) + 1), 1), 1e9)
-            if measured.seconds * growth**2 <= self.quick_seconds:  # squared, as loops nest
+            if earlier.seconds * growth**2 <= self.quick_seconds:  # squared, as loops nest
                 return None
-            known_piece = measured.piece if growth < 1.5 else 0
-        return Pace(job.threads - job.first, unit, self._least, self._watchdog, known_piece)
+            alike = earlier if growth < 1.5 else None
+        return Pace(job.threads - job.first, unit, self._least, self._watchdog, alike)
 
     def remember(self, job: Job, pace: Pace) -> None:
         """A launch that the CPU began says too little about a whole one."""
-        if pace.is_cautious and not job.first:
-            self._measured[job.number] = _Measured(self._sizes(job), pace.seconds, min(pace.safe_piece, 1 << 40))
+        if not job.first:
+            self._measured[job.number] = self._sizes(job), pace
 
     def forget(self, kernel_number: int) -> None:
         self._measured.pop(kernel_number, None)
