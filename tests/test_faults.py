@@ -25,14 +25,16 @@ kernel twice(a: [int]) -> int return 2 * a[thread_id()] end
 kernel plus(a: [int], b: [int]) -> int return a[thread_id()] + b[thread_id()] end
 fn on_host(n: int) -> [int]
   let a: [int] = []
-  for i in range(n) push(a, i % 7) end
+  @sequential for i in range(n) push(a, i % 7) end
   return a
 end
-fn check(a: [int]) -> int
+@device(cpu)
+kernel hashed(a: [int]) -> int
   var total = 0
-  for x in a total = (total * 31 + x) % 1000003 end
+  for i in range(len(a)) total = (total * 31 + a[i]) % 1000003 end
   return total
 end
+fn check(a: [int]) -> int return hashed(a, grid=1)[0] end
 """
 VARIED = f"""{KERNELS}
 let small = on_host(100)
@@ -46,10 +48,12 @@ print(made[19999])
 let joined = slice(doubled, 0, 20000)
 extend(joined, made)
 step(joined)
+let longer = on_host(20000)
+extend(longer, doubled)
 let sums = plus(doubled, big)
 print(sums[139999])
 print(sum(doubled))
-print(map_each([small, big, made, doubled, joined, sums], check))
+print(map_each([small, big, made, doubled, joined, longer, sums], check))
 """
 CHAINED = f"""use gpu {KERNELS}
 let a = on_host(5000)
@@ -145,12 +149,15 @@ def test_a_device_that_stays_lost_costs_only_the_arrays_that_it_alone_had(run):
     assert {message.partition(",")[0] for message in messages if message} == {"an array was lost with the GPU"}
 
 
-def test_an_array_whose_input_has_changed_is_lost_and_the_rest_go_on(run):
+@pytest.mark.parametrize("reading", ["", "@sequential for i in range(100000) total += input[i] + kept[i] end"])
+def test_an_array_whose_input_has_changed_is_lost_and_the_rest_go_on(run, reading):
     source = f"""{KERNELS}
-    let input = on_host(50000)
-    let kept = on_host(50000)
+    let input = on_host(100000)
+    let kept = on_host(100000)
     let orphan = twice(input)
     let sound = twice(kept)
+    var total = 0
+    {reading}
     input[0] = 5
     print(sound[6])
     print(try(orphan[0]).error)
@@ -190,7 +197,7 @@ def test_incoherent_memory_is_never_mapped(run, monkeypatch):
 
 def test_threads_that_share_a_device_all_outlive_its_loss(run):
     expected, found = run(VARIED, "cpu")[:2], []
-    with installed(Faulty(LOSING, 25)) as double:
+    with installed(Faulty(LOSING, 9)) as double:
         threads = [threading.Thread(target=lambda: found.append(run(VARIED)[:2])) for _ in range(3)]
         for thread in threads:
             thread.start()

@@ -6,6 +6,8 @@ versions that it was given. A big source is not copied: it lies in the host's st
 
 from __future__ import annotations
 
+import weakref
+import zlib
 from ctypes import addressof, c_char
 from typing import TYPE_CHECKING, Any
 
@@ -27,23 +29,26 @@ if TYPE_CHECKING:
 MOST_STEPS = 1024  # an array that goes back further is given up, so that memory levels off
 _COPIED_BYTES = 64 << 10
 _MOST_OVERWRITTEN = 1024
+_MOST_KEPT_BYTES = 4 << 20
+_MOST_SEALED_BYTES = 64 << 20
 
 
 class Source:
-    __slots__ = ("address", "content", "is_gone", "overwritten", "pattern", "room", "size")
+    __slots__ = ("__weakref__", "address", "checksum", "content", "is_gone", "overwritten", "pattern", "room", "size")
 
     def __init__(self, size: int) -> None:
         self.size = self.room = size
         self.address = 0
         self.content = self.pattern = b""
         self.is_gone = False
+        self.checksum: int | None = None  # once nothing says when its storage changes
         self.overwritten: dict[int, bytes] | None = None  # by offset, what elements that were fetched replaced
 
     def make(self, device: Device, pool: Pool, base: int) -> Buffer:
         buffer = device.allocate(self.room + -self.room % 4, self.pattern, pool)
         if self.address:
             device.upload(buffer, base + self.address, self.size, lasting=False)
-        for offset, data in (self.overwritten or {0: self.content}).items():
+        for offset, data in ((0, self.content), *(self.overwritten or {}).items()):
             if copy := bytearray(data):
                 device.upload(buffer, addressof(c_char.from_buffer(copy)), len(copy), offset, lasting=False)
         return buffer
@@ -144,6 +149,25 @@ class Lineage:
         if source := self._borrowed.pop(array, None):
             source.is_gone = True
 
+    def keep(self, array: int) -> None:
+        """Before its storage moves or changes, copy the source that lies there, if that is cheap."""
+        if (source := self._borrowed.get(array)) and source.size <= _MOST_KEPT_BYTES:
+            source.content = self._words.bytes[source.address : source.address + source.size].tobytes()
+            source.address = 0
+            del self._borrowed[array]
+        self.give_back(array)
+
+    def seal(self, array: int) -> None:
+        """For an array that comes home unchanged. If others were made from it, it serves for as long as it stays so."""
+        self._versions.pop(array, None)
+        if array in self._borrowed and self._borrowed[array].size <= _MOST_SEALED_BYTES:
+            reference = weakref.ref(self._borrowed.pop(array))
+            if source := reference():
+                source.checksum = self._checksum(source)
+
+    def _checksum(self, source: Source) -> int:
+        return zlib.crc32(self._words.bytes[source.address : source.address + source.size])
+
     def borrows(self, array: int) -> bool:
         return array in self._borrowed
 
@@ -168,6 +192,8 @@ class Lineage:
         waiting = [self._versions[array]]
         while waiting:
             source, step = waiting.pop()
+            if source.checksum is not None and step is None and source.checksum != self._checksum(source):
+                source.is_gone = True
             if source.is_gone:
                 return None
             if step and step[0] not in steps:

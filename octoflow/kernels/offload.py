@@ -156,7 +156,7 @@ class Offload:
         self.residence.point_views(job)
         for_compiler, may_cut, pace = self._options.for_compiler, False, None
         if pipeline.loops:
-            may_cut = self.device.cuts_loops
+            may_cut = bool(self.device.cuts_loops)
             pace = None if for_compiler else self._pacer.pace_of(job, self.blocks_of(job)[0])
         if pace or may_cut:
             if refusal := self._run_with_care(job, pipeline, pace):

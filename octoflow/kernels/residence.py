@@ -213,8 +213,10 @@ class Residence:
         return touches > _FREE_TOUCHES + self._words.size(array) // _BYTES_PER_TRIP
 
     def fetch(self, array: int, offset: int, size: int) -> None:
-        """Make these bytes of a stale array current on the host."""
-        if self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
+        """Make these bytes of a stale array current on the host. With none, a current array is about to come home."""
+        if size == 0:
+            self.lineage.seal(array)
+        elif self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
             self.download(array)
         else:
             self._despite_loss(array, self._download_part, offset, size)
@@ -249,7 +251,7 @@ class Residence:
         if self._traces:
             action = copy_again, size, source_offset, target_offset
             self.lineage.note(action, [source, target], (False, True), target_offset + size)
-            self.lineage.give_back(target)
+            self.lineage.keep(target)
             if source not in self._buffers:
                 self.lineage.forget(source)
         return True
