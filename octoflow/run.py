@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from bootstrap.errors import FlowFault
 from octoflow.compiler import STDLIB
 from octoflow.services import Bridge
 
@@ -63,11 +62,7 @@ def add_language_services(compiler: Compiler, path: str, include: list[str], bri
     reach = Reach.of_program(path, include, bridge)
     modules, children = Modules(compiler, reach), Children(compiler, reach)
     bridge.offer({"octo_compile": modules.octo_compile, "source_of": modules.source_of, "run_child": children.run})
-    bridge.offer({"check_source": modules.check_source, "gpu": _refuse_buffers})
-
-
-def _refuse_buffers(*_order: object) -> None:
-    raise FlowFault("stdlib/gpu does not run under --bootstrap")
+    bridge.offer({"check_source": modules.check_source})
 
 
 def require_device(choice: str | int) -> None:

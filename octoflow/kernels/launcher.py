@@ -226,11 +226,12 @@ class Launcher:
         offload = self._offload
         assert offload is not None
         with self._device_lock, offload.device.lock:
-            before = offload.device.queue.submissions
+            queue = offload.device.queue  # the action may move to another, after a loss
+            before = queue.submissions
             try:
                 return action(offload, *arguments)
             finally:
-                self._options.counters.submissions += offload.device.queue.submissions - before
+                self._options.counters.submissions += queue.submissions - before
 
     def _release(self, offload: Offload, address: int, count: int, _unused: int) -> None:
         for array in self._words.run(address, count):
