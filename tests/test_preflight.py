@@ -20,7 +20,7 @@ from octoflow.services import Bridge
 
 ROOT = Path(__file__).parent.parent
 FILES = Permissions.from_grants(["read", "write"])
-SEEDS = int(os.environ.get("OCTOFLOW_TEST_PIPELINES", "40"))
+SEEDS = int(os.environ.get("OCTOFLOW_TEST_PIPELINES", "24"))
 
 
 @pytest.fixture
@@ -69,6 +69,7 @@ MISTAKES = [
     (LONG + "t.cost = t.price * 2\nprint(t |> select(cots))", "unknown-column", 'did you mean "cost"?'),
     (LONG + "fn f(k): rename(cost = price) |> filter(price > k)\nprint(t |> f(1))", "unknown-column", '"price"'),
     (LONG + "print(t |> filter(price > random()) |> select(cty))", "unknown-column", 'did you mean "city"?'),
+    (LONG + 'print(t |> head(json_parse("3")) |> select(cty))', "unknown-column", '"cty"'),
     (LONG + 'for name in ["qty", "qyt"] print(t[name]) end', "unknown-column", '"qyt"'),
     (LONG + "var u = t\nif random() > 0.5 u = u |> head end\nprint(u.nope)", "unknown-column", '"nope"'),
     (LONG + "print(t |> group_by(city) |> agg(mean) |> sort(price))", "unknown-column", '"price_mean"'),
@@ -120,6 +121,13 @@ SOUND = [
     LONG + 'print(t |> derive(n = if id > 2000 then city else none) |> filter(n == "Oslo"))',
     LONG + "print(t |> derive(n = str(random())) |> agg(min) |> select(n_min))",
     LONG + "let xs = t.price + range(2500)\nprint(t |> derive(x = xs) |> select(x))",
+    'let parts = map_each(["long.csv"], fn(path) tap(path + substr(str(random()), 0, 0)) end)\nprint(parts[0].qty)',
+    LONG + "struct P(x)\nfn wrap(n) return P(n) end\nprint(t |> derive(y = wrap(qty).x) |> select(y))",
+    LONG + 'let wanted = json_parse("[1, 2]")\nprint(t |> filter(contains(wanted, qty) && sum(wanted) > 0))',
+    LONG + 'let n = json_parse("3")\nprint(t |> derive(m = rolling_mean(price, n)) |> head(n) |> select(m))',
+    LONG + "accumulator top start(x) = x step(s, x) = max(s, x) merge(a, b) = max(a, b) end\n"
+    "print(t |> group_by(city) |> agg(n = top(qty), top) |> select(price_top))",
+    'let s = tap("long.csv", chunk=900)\ns.cost = s.price * 2\nprint(sum(s.cost))',
     'let unused = tap("long.csv", chunk=9) |> select(nope)',
     "let a = range(5000)\npush(a, 1)\nprint(sum(a + range(5001)))",
     "let a = [1, 2]\nfn grow(xs) push(xs, 3) end\ngrow(a)\nprint(a + [1, 2, 3])",

@@ -29,7 +29,7 @@ class _Patience(Progress):
     def __init__(self) -> None:
         self._blocks = 0
 
-    def show(self, rows: int, fraction: float | None) -> None:
+    def show(self, count: int, fraction: float | None, unit: str = "") -> None:
         self._blocks += 1
         if self._blocks > _MOST_BLOCKS:
             raise _Undecided
