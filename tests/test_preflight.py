@@ -126,7 +126,7 @@ SOUND = [
     LONG + 'let wanted = json_parse("[1, 2]")\nprint(t |> filter(contains(wanted, qty) && sum(wanted) > 0))',
     LONG + 'let n = json_parse("3")\nprint(t |> derive(m = rolling_mean(price, n)) |> head(n) |> select(m))',
     LONG + "accumulator top start(x) = x step(s, x) = max(s, x) merge(a, b) = max(a, b) end\n"
-    "print(t |> group_by(city) |> agg(n = top(qty), top) |> select(price_top))",
+    "print(t |> group_by(city) |> agg(top, n = top(qty)) |> select(price_top))",
     'let s = tap("long.csv", chunk=900)\ns.cost = s.price * 2\nprint(sum(s.cost))',
     'let unused = tap("long.csv", chunk=9) |> select(nope)',
     "let a = range(5000)\npush(a, 1)\nprint(sum(a + range(5001)))",
