@@ -40,7 +40,7 @@ _LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waitin
 _COMPILER_ARGUMENTS = 1 << 20  # for all that it lists between two reads
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 # The threads of a pass with this much SPIR-V are hardly ever at the same place, so each does best in a warp of its own.
-_SPRAWLING_BYTES, _SPRAWLING_LANES = 600_000, 1 << 23
+_SPRAWLING_BYTES, _SPRAWLING_LANES = 600_000, 1 << 21
 _CUT_SHORT = "the driver cut a long loop short"
 _LONG_THREAD = "one of its threads runs for so long that a watchdog could reset the GPU"
 _OBJECTION = "the validation layer"  # a fault of ours, which must not be hidden
