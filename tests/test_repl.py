@@ -292,7 +292,7 @@ def test_completion(session):
         "exclusive_s": ["exclusive_scan"],
         "missing.": [],
         "exit().": [],
-        "load_": ["load_data"],
+        "load_": ["load_data", "load_lut"],
         "repl_": [],
     }
     vocabulary = Vocabulary(session)
