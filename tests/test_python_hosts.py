@@ -20,7 +20,7 @@ SOURCE = """
 var calls = 0
 fn count() calls += 1 return calls end
 fn depth(n) return if n == 0 then 0 else 1 + depth(n - 1) end end
-fn spin(flags) flags[0] = 1  while atomic_add(flags, 1, 0) == 0  end  return 7 end
+fn spin(flags) while flags[1] == 0  flags[0] += 1  end  return 7 end
 fn forever(n) print("started") while true  n = n ^ 1  end end
 fn nap() sleep(60000) end
 fn fill(a, v) for i in range(len(a))  a[i] = v  end end
