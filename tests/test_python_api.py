@@ -102,6 +102,28 @@ def test_scalars_with_names_and_defaults(m):
     assert m.show(np.float32(0.1)) == "0.1"
 
 
+def test_only_brief_calls_move_to_the_caller_s_thread():
+    module = octoflow.compile("""
+        var calls = 0
+        fn times(a, b) return a * b end
+        fn is_less(a, b) return a < b end
+        fn counted(n) calls = n  return n end
+        fn looped(n) while n > 9  n -= 9  end  return n end
+        fn deep(n) if n == 0  return 0  end  return 1 + deep(n - 1) end
+    """)
+    for n in range(150):
+        assert (module.times(n, -3), module.times(n, 0.5), module.is_less(n, 120)) == (-3 * n, n / 2, n < 120)
+    for name in ("counted", "looped", "deep"):
+        assert all(getattr(module, name)(5) == 5 for _ in range(150))
+    entries = {name: getattr(module, name)._scalar_entries.values() for name in dir(module)}
+    assert {name for name in entries if any(entry.here for entry in entries[name])} == {"times", "is_less"}
+    for _ in range(3):
+        assert [module.times(2**30, 2**power) for power in (1, 2, 3, 30)] == [2**31, 2**32, 2**33, 2**60]
+        assert [module.is_less(n, 2) for n in range(4)] == [True, True, False, False]
+        with pytest.raises(FlowError, match=r"flow:3:.*integer overflow"):
+            module.times(2**40, 2**40)
+
+
 def test_globals_last_across_functions_and_errors(m):
     before = m.count()
     with pytest.raises(FlowError):
@@ -279,6 +301,7 @@ def test_columns_and_tables(m):
     pd.testing.assert_frame_equal(m.by_name(frame), expected)
     assert m.by_name(pa.table(frame)).to_pydict() == expected.to_dict("list")
     assert m.total(frame.price) == m.total(pa.chunked_array([[2.0, 3.0], [4.0, 0.5]])) == 9.5
+    assert m.same(frame.name) == frame.name.tolist()
     assert m.show(frame.name) == "[a, b, a, b]"
     assert (m.show(pa.array([1, None])), m.show(pa.array([1.5, None]))) == ("[1, none]", "[1.5, NaN]")
     mixed = pa.table({"n": [2**60 + 1, None], "on": [True, None], "at": pa.array([0, 5], pa.timestamp("us"))})

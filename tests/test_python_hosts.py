@@ -91,7 +91,6 @@ def test_ctrl_c_stops_a_call_and_the_module_lives_on():
                 call()
             except KeyboardInterrupt:
                 print(m.count())
-        threading.Thread(target=lambda: __import__("contextlib").suppress(m.count()), daemon=True).start()
     """)
     assert output.replace("started\n", "") == "2\n3\n4\n5\n"
 

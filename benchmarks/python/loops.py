@@ -1,11 +1,12 @@
 """The twins of loops.flow, for Numba to compile."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-checked: Any = njit(boundscheck=True)
+checked: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(boundscheck=True)
 
 
 @checked

@@ -1,6 +1,7 @@
 """Calls from Python: their fixed cost, copying, a cold start, and loops beside Numba with bounds checks."""
 
 import random
+import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -72,10 +73,12 @@ def _calls(ours: octoflow.Module, peer: ModuleType, settings: Settings) -> Itera
 
 def _cold_start(settings: Settings) -> Row:
     starts = [random.getrandbits(40) for _ in range(settings.repeats + 1)]
-    runs = [[python("-c", script.format(start)) for script in (_COLD_OURS, _COLD_PEER)] for start in starts]
+    with tempfile.TemporaryDirectory() as folder:  # the first pair leaves bytecode there, as installing a package does
+        run = partial(python, "-c", PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=folder)
+        runs = [[run(script.format(start)) for script in (_COLD_OURS, _COLD_PEER)] for start in starts]
     if any(own.lines != other.lines for own, other in runs):
         raise NotMeasured("the first call disagrees with Numba")
-    own, other = (median(run.seconds for run in side[1:]) for side in zip(*runs, strict=True))
+    own, other = (median(each.seconds for each in side[1:]) for side in zip(*runs, strict=True))
     work = "Import, compile and call, whole process"
     return Row(work, milliseconds(own), f"Numba {milliseconds(other)}", f"{other / own:.1f}x", "5x", other >= 5 * own)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from octoflow.api import mailbox as orders
 from octoflow.api.errors import ArgumentError
 from octoflow.api.kinds import ELEMENTS, FRACTIONAL, RANGES, Mismatch, accepts, described
-from octoflow.api.values import DeviceArray, Handle, Record
+from octoflow.api.values import Cells, DeviceArray, Handle, Record
 
 if TYPE_CHECKING:
     from octoflow.api.arrays import Passed
@@ -59,7 +59,7 @@ class Arguments:
         if self._messages:
             mailbox = self._caller.mailbox
             mailbox.message = list(self._messages.values())
-            mailbox.exchange(orders.packer(""), orders.DECODE, (), is_brief=False)
+            mailbox.exchange(orders.packer(""), orders.DECODE, (), polls=False)
             for word, position in enumerate(self._messages, mailbox.words[orders.WORD] >> 3):
                 self.operands[position] = mailbox.words[word]
 
@@ -163,7 +163,7 @@ class Arguments:
             self.has_pandas = self.has_pandas or package == "pandas"
             if not frames.is_table(value):
                 values = frames.column_values(value)
-                return self._sequence(tuple(values) if isinstance(values, list) else values, item, False)
+                return self._sequence(Cells(values) if isinstance(values, list) else values, item, False)
             return self._table(*frames.table_columns(value)) if may_be_table else None
         if isinstance(value, bytes | bytearray | memoryview) or type(value).__module__ == "array":
             import numpy
@@ -186,7 +186,7 @@ class Arguments:
         if type(values).__name__ == "MaskedArray":
             raise Mismatch("an array without a mask", "a masked one; its filled() has none")
         if values.dtype.kind in "OUT" or (item.startswith("[") and values.ndim > 1):
-            return self._list(tuple(values if values.ndim > 1 else values.tolist()), item)
+            return self._list(Cells(values if values.ndim > 1 else values.tolist()), item)
         if not arrays.element_of(values.dtype) or (item and item not in ELEMENTS):
             return None
         arrays.require_fit(values.shape, values.size)

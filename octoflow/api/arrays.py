@@ -97,7 +97,7 @@ class Passed:
 
     def has_moved(self) -> bool:
         header = Header(self._memory, self.address)
-        return header.data != self._data or header.shape != self.original.shape
+        return (header.data, header.shape) != (self._data, self.original.shape)
 
     def changes(self) -> Array | None:
         """The elements, if they are no longer the original's."""
@@ -128,7 +128,7 @@ class Passed:
 
 def _have_same_bytes(one: Array, other: Array) -> bool:
     if one.nbytes <= _SHORT_BYTES:
-        return bool(one.tobytes() == other.tobytes())
+        return one.tobytes() == other.tobytes()
     return not _memcmp(one.ctypes.data, other.ctypes.data, one.nbytes)
 
 

@@ -86,7 +86,8 @@ class Caller:
     def _entry(self, function: str, labels: list[str], arguments: Arguments) -> Entry:
         key = function, *map(str.__add__, labels, arguments.readers)
         if key not in self._entries:
-            self._entries[key] = orders.packer(arguments.letters), self.program.entry(function, key[1:])
+            address = self.program.entry(f"{function}({', '.join(key[1:])})")
+            self._entries[key] = orders.packer(arguments.letters), address
         return self._entries[key]
 
     def _make(self, entry: Entry, arguments: Arguments, keeps: bool) -> Any:

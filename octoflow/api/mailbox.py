@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 
 from octoflow.api.errors import SERVER, FlowError
 from octoflow.compiler import Request
-from octoflow.engine import EngineError
+from octoflow.engine import EngineError, Trap
 from octoflow.kernels.workers import usable_cores
-from octoflow.machine import Interrupted, layout
+from octoflow.machine import Interrupted, Sibling, layout
 
 if TYPE_CHECKING:
     from octoflow.compiler import Unit
@@ -36,6 +36,7 @@ _ASK_WAKE, _ASK_REST, ASK_UNMAP = range(200, 203)
 
 _WORKER_POLLS = 20_000  # about 0.2 ms, in which a sleeping caller can wake and call again
 _CALLER_POLLS = range(500)  # about 20 µs, for which it keeps the GIL
+_SPARE_STACK = layout.STACK_START + 4096  # above the frames of a program that waits
 _SIGNAL_SECONDS = 0.2  # a signal that another thread received does not end a wait
 _REMINDER_SECONDS = 0.01
 
@@ -62,6 +63,7 @@ class Mailbox:
         self._events: SimpleQueue[bytes | None] = SimpleQueue()  # output, or a reason to look again
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._sibling: Sibling | None = None
         self._error: BaseException | None = None
         self._has_ended = self._is_resting = False
         self._stopping = threading.Event()
@@ -70,7 +72,7 @@ class Mailbox:
         self.view = machine.memory.view
         self.words, self.floats = self.view.cast("q"), self.view.cast("d")
         self._polls = _CALLER_POLLS if _may_poll() else range(0)
-        self.words[_POLL_TURNS] = _WORKER_POLLS if self._polls else 0
+        self._turns = _WORKER_POLLS if self._polls else 0
         self.words[layout.OUTPUT_BY_LINE >> 3] = "IPython" in sys.modules or os.isatty(1)
         machine.requests |= {_ASK_WAKE: self._wake, _ASK_REST: self._rest}
         machine.services |= {
@@ -89,18 +91,19 @@ class Mailbox:
         self.exchange(_PACK_INTS[len(operands)], order, operands)
         return self.words[WORD]
 
-    def exchange(self, pack: Packer, order: int, operands: tuple[Any, ...], is_brief: bool = True) -> int:
+    def exchange(self, pack: Packer, order: int, operands: tuple[Any, ...], polls: bool = True) -> int:
         """Gives the kind of the answer, or raises what ended the program's run."""
         words = self.words
         pack(self.view, _ORDER, order, *operands)
         try:
             words[_KIND] = 0
+            words[_POLL_TURNS] = self._turns
             words[_POSTED] = 1
             if self._thread is None:
                 self._start(self._server)
             elif self._is_resting:
                 self._bell.put(None)
-            elif is_brief:
+            elif polls:
                 for _ in self._polls:
                     if words[_KIND]:
                         if self._events.empty():
@@ -113,6 +116,32 @@ class Mailbox:
         except BaseException:
             self.abort()
             raise
+
+    def exchange_here(self, main: Callable[[int], int], pack: Packer, order: int, operands: tuple[Any, ...]) -> int:
+        """As `exchange`, for a brief call that `main` makes too. While the program sleeps, this thread does it."""
+        words = self.words
+        if self._is_resting:
+            pack(self.view, _ORDER, order, *operands)
+            words[_KIND] = 0
+            try:
+                main(_SPARE_STACK)
+            except (Trap, EngineError):  # it has changed nothing, and will fail again with its trace
+                pass
+            return words[_KIND] or self.exchange(pack, order, operands)
+        turns, self._turns = self._turns, 0
+        try:
+            return self.exchange(pack, order, operands, polls=False)
+        finally:
+            self._turns = turns
+
+    def linked_here(self, unit: Unit) -> Callable[[int], int]:
+        """Load a unit, and give its top level for `exchange_here`."""
+        self.stop()
+        self.machine.load(unit)
+        if self._sibling is None:
+            self._sibling = self.machine.sibling()
+            self.machine.on_close.append(self._sibling.close)
+        return self._sibling.main_of(unit.module())
 
     def run(self, unit: Unit) -> None:
         """Load another unit, and run its top level."""
@@ -192,7 +221,7 @@ class Mailbox:
         if self.words[_AWAITED]:  # the program may have looked just before this was set
             self._wake()
         self._is_resting = True
-        if not self.words[_POSTED] and not self._stopping.is_set():
+        while not self.words[_POSTED] and not self._stopping.is_set():
             self._bell.get()
         self._is_resting = False
         return 0

@@ -6,7 +6,7 @@ import os
 import struct
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from octoflow.api.caller import FAILURES, Caller, Entry
@@ -22,6 +22,7 @@ Path = str | os.PathLike[str]
 Files = dict[str, bytes | None]
 
 _STRING_PATH = "<string>.flow"
+_HOT_CALLS = 100
 _UNCHECKED = {float: ("", "any", "float"), int: ("", "any", "int", "float"), bool: ("", "any", "bool", "int", "float")}
 
 _modules: weakref.WeakValueDictionary[bytes, Module] = weakref.WeakValueDictionary()  # by their names in pickles
@@ -143,6 +144,15 @@ def _unpickle(
     return module
 
 
+class _ScalarEntry:
+    """For arguments that need no check. Once it is hot, a brief one runs `here`, on the caller's thread."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.pack, self.address = entry
+        self.calls = 0
+        self.here: Callable[[int], int] | None = None
+
+
 class Function:
     """It is compiled for the types of its arguments at the first call with those types."""
 
@@ -152,18 +162,24 @@ class Function:
         self._module = module
         self._caller = module._caller
         self._signature = signature
-        self._scalar_entries: dict[tuple[object, ...], Entry] = {}  # by the arguments' types and names
+        self._scalar_entries: dict[tuple[object, ...], _ScalarEntry] = {}  # by the arguments' types and names
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         given = (*values, *named.values()) if named else values
         key = (*map(type, given), *named)
         caller = self._caller
-        if entry := self._scalar_entries.get(key):
+        if scalar := self._scalar_entries.get(key):
             with caller.lock:
                 if not caller.refusal and not caller.chores:
                     mailbox = caller.mailbox
                     try:
-                        kind = mailbox.exchange(entry[0], entry[1], given)
+                        if scalar.here:
+                            kind = mailbox.exchange_here(scalar.here, scalar.pack, scalar.address, given)
+                        else:
+                            scalar.calls += 1
+                            if scalar.calls == _HOT_CALLS:
+                                scalar.here = caller.program.brief_form(scalar.address)
+                            kind = mailbox.exchange(scalar.pack, scalar.address, given)
                     except struct.error:  # an int is too large, as the long way will say
                         pass
                     except BaseException as error:  # noqa: BLE001 - it is raised again
@@ -177,7 +193,7 @@ class Function:
         if all(type(value) in _UNCHECKED for value in given):
             parameters = self._signature.bind(len(values), list(named))
             if all(each.annotation in _UNCHECKED[type(value)] for each, value in zip(parameters, given, strict=True)):
-                self._scalar_entries[key] = entry
+                self._scalar_entries.setdefault(key, _ScalarEntry(entry))
         return result
 
     def on_device(self, /, *values: Any, **named: Any) -> Any:

@@ -6,13 +6,15 @@ They form a session, as the REPL's entries do, so all of them have the same glob
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from octoflow.api.mailbox import WORD, Mailbox
 from octoflow.api.signatures import Declarations
-from octoflow.compiler import Request
+from octoflow.compiler import Request, Unit
 from octoflow.context import Context
 from octoflow.machine.layout import GUEST_SLOT
+
+_USE_ENTRY = 'use "stdlib/python/entry"\n'
 
 
 class Program:
@@ -23,22 +25,32 @@ class Program:
         self._compiler = context.compiler
         self._include = include
         self._addresses: dict[tuple[str, str], int] = {}
+        self._entries: dict[int, tuple[str, Unit]] = {}  # by address
         self._use = 'use "{}"\n'.format(path.replace("\\", "\\\\").replace('"', '\\"'))
         self._compiler.compile(Request(path, include=include, aim="check", emit="check", pinned=files, lasting=False))
         self.declarations = Declarations(self._compiler, path, files)
         self.mailbox = Mailbox(context, (os.path.dirname(path) or os.curdir, *include))
 
     def run_top_level(self) -> None:
-        self._run("", self._use)
+        self.mailbox.run(self._compile("", self._use))
 
-    def entry(self, function: str, arguments: Sequence[str]) -> int:
+    def entry(self, call: str) -> int:
         """The address of a function that makes this call. stdlib/python/entry.flow has an example."""
-        call = f"python_result({function}({', '.join(arguments)}))"
-        script = f'use "stdlib/python/entry"\nfn python_entry() -> any return {call} end\npython_offer(python_entry)\n'
-        self._run(self._use, script)
-        return self.mailbox.words[WORD]
+        script = f"fn python_entry() -> any return python_result({call}) end\npython_offer(python_entry)\n"
+        self.mailbox.run(unit := self._compile(self._use, _USE_ENTRY + script))
+        self._entries[address := self.mailbox.words[WORD]] = call, unit
+        return address
 
-    def _run(self, past: str, script: str) -> None:
+    def brief_form(self, entry: int) -> Callable[[int], int] | None:
+        """The same call for Mailbox.exchange_here, if it is brief."""
+        from octoflow.api.brief import is_brief
+
+        call, unit = self._entries[entry]
+        if not is_brief(self._compiler.compile(unit.request.changed(emit="ir")).output.decode(), "python_entry"):
+            return None
+        return self.mailbox.linked_here(self._compile(self._use + _USE_ENTRY, f"python_answer({call})\n"))
+
+    def _compile(self, past: str, script: str) -> Unit:
         units = self.mailbox.machine.units
         path, placement = f"<python {len(units)}>", units[-1].following()
         placement.table_base = max(placement.table_base, GUEST_SLOT + 1)
@@ -55,7 +67,7 @@ class Program:
         assert unit
         self._addresses |= unit.request.addresses
         self.files |= {name: text for name, text in unit.request.pinned.items() if name != path}
-        self.mailbox.run(unit)
+        return unit
 
     def descriptor(self, name: str) -> int:
         """The address of a struct's or an enum's. A file's own declarations come before those of its imports."""

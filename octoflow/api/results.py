@@ -6,7 +6,7 @@ from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from octoflow.api.errors import FlowError
-from octoflow.api.values import DeviceArray, Handle, Record
+from octoflow.api.values import Cells, DeviceArray, Handle, Record
 
 if TYPE_CHECKING:
     from octoflow.api.arguments import Arguments
@@ -44,7 +44,8 @@ class Results:
             case ["at", address]:
                 return self.array(address)
             case ["known", number]:
-                return self._arguments.containers[number][1]
+                original = self._arguments.containers[number][1]
+                return list(original) if isinstance(original, Cells) else original
             case ["map", contents]:
                 return dict(self._pairs(contents))
             case ["struct", name, contents]:

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from octoflow.api.caller import Caller
 
 
+class Cells(tuple[Any, ...]):
+    """The items of a column, or of an array of objects. They are passed read-only, and come back as a list."""
+
+
 class Record(dict[str, Any]):
     """A struct's fields, as items and as attributes."""
 

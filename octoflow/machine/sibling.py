@@ -51,6 +51,11 @@ class Sibling:
             self._functions[name] = self._instances[0].function(name)
         return self._functions[name]
 
+    def main_of(self, module: Module) -> Callable[..., int]:
+        """The top level of one of the machine's units."""
+        self.function("main")
+        return self._instances[self._machine.modules.index(module)].function("main")
+
     def close(self) -> None:
         self._linker.close()
         self._functions.clear()
