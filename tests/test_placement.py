@@ -12,6 +12,7 @@ from benchmarks.placement import report
 from octoflow.compiler import Request
 from octoflow.kernels import KernelOptions, offload
 from octoflow.kernels.costs import Costs
+from octoflow.kernels.launcher import Launcher
 from octoflow.kernels.workers import usable_cores
 from octoflow.permissions import Permissions
 from octoflow.placement import model, planner
@@ -180,6 +181,20 @@ def test_the_next_run_knows_that_the_device_pays_and_that_its_kernels_are_stored
     first, second = (run(source, costs, again=True) for _ in range(2))
     assert [side for side, _ in places(first[2], "sin")] == ["CPU", "GPU"]
     assert (second[0], places(second[2], "sin")) == (first[0], [("GPU", "it is quicker there")])
+
+
+def test_work_that_no_longer_comes_stops_counting(run, monkeypatch):
+    source = """
+    let a = compute(numbers(1) * 2)
+    for i in range(8) print(sum(a * i)) end
+    for i in range(if host_call("gpu_info", []) == 1 then 3 else 0) print(sort(a)[0]) end
+    """
+    costs = FAST | {"open_seconds": 0.05 + uuid4().int % 10**9 / 1e12, "cpu_keys_per_second": 1e5}
+    opened = []
+    for is_long in (1, 0, 0):
+        monkeypatch.setattr(Launcher, "gpu_info", lambda self, answer=is_long: answer)
+        opened.append(run(source, costs, again=True)[1].dispatches > 0)
+    assert (opened[0], opened[2]) == (True, False)
 
 
 def test_results_do_not_depend_on_the_sides(run, monkeypatch):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import Finished, NotMeasured, Row, Settings, has_hardware_gpu, python
+from octoflow import cache
 
 _PROGRAM = Path(__file__).with_name("work.flow")
 _DEVICES = ("cpu", "gpu", "auto")
@@ -60,6 +61,7 @@ def placement(settings: Settings) -> Iterator[Row]:
 
     for kind, size, passes in _WHOLE:
         orders = [f"{kind}:{max(int(size * settings.scale), 10)}:{passes}:0"]
+        cache.clean(lambda name: not name.endswith(".steps"))  # so that no earlier run is remembered
         runs = {device: _run(device, orders) for device in _DEVICES}
         for run in ("first run", "next run"):
             times = {device: finished.seconds for device, finished in runs.items()}

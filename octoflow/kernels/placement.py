@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from octoflow.placement.steps import Step
 
 _LAUNCH_SECONDS = 1e-4  # work that the cores finish in two of these is not weighed
+_PROMPT_CORES = 4  # more are not awake in time to help with such work
 _MOST_LEASES = 1024
 TOO_SMALL = "it is too small to move"
 
@@ -60,7 +61,7 @@ class Placement:
         return self._options.device == "auto" and self.has_hardware
 
     def configure(self) -> None:
-        floor = 2e9 * self._cores * (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
+        floor = 2e9 * min(self._cores, _PROMPT_CORES) * (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
         self._words[layout.STEP_FLOOR] = min(int(floor) + 1, 1 << 62) if self.may_move else 0
 
     @property

@@ -31,10 +31,11 @@ class Choice:
         self._add_copies()
 
     def saving(self, on_gpu: list[bool]) -> float:
-        """This step's share of what the sides save over the CPU alone."""
+        """This step's share of what the sides save over the CPU alone. It goes by time, as others may not come."""
         penalty = _OUT_OF_SHAPE * sum(part.role == REPLAY_ON_GPU for part in self._step.parts)
         on_cpu = self.problem.cost([False] * len(on_gpu)) - penalty
-        return max(on_cpu - self.problem.cost(on_gpu), 0) / len(self._stages)
+        share = self._stage.seconds[0] / (sum(stage.seconds[0] for stage in self._stages) or 1)
+        return max(on_cpu - self.problem.cost(on_gpu), 0) * share
 
     def _add_parts(self, estimates: tuple[float, float]) -> None:
         model, step, stage = self._model, self._step, self._stage
