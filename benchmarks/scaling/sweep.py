@@ -18,11 +18,7 @@ _WARM = 256 << 10
 _SHARES = {ALL_CORES: 0.2, ONE_CORE: 0.3, GPU: 0.25, CRANELIFT: 0.1}  # the rest is for generating
 _START_SECONDS = 300  # a side's first warming up is not part of its share
 _ROOM_FOR_LIBRARY = 1 << 20
-_RUNTIME_PARTS = ("runtime", "builtins", "math", "parallel")
-_REAL_FILES = {
-    SELFHOST: ["selfhost/**/*.flow"],
-    STDLIB: [f"stdlib/{name}{rest}" for name in _RUNTIME_PARTS for rest in (".flow", "/*.flow")],
-}
+_REAL_PROGRAMS = (SELFHOST, STDLIB)
 
 
 @dataclass
@@ -55,7 +51,10 @@ def hardware_device() -> str:
 
 
 def _real_program(name: str) -> Program:
-    text = b"".join(path.read_bytes() for pattern in _REAL_FILES[name] for path in ROOT.glob(pattern))
+    from octoflow.compiler import Compiler
+
+    paths = ROOT.glob("selfhost/**/*.flow") if name == SELFHOST else map(Path, Compiler("cpu").runtime().paths())
+    text = b"".join(path.read_bytes() for path in paths)
     return Program(name, len(text), text.count(b"\n"))
 
 
@@ -67,7 +66,7 @@ def _programs(scale: float, skewed: bool) -> list[Program]:
 
     small = [SMALLEST * 4**power for power in range(7) if SMALLEST * 4**power < scaled(MILLION_LINES)]
     programs = [Program(VARIED, size) for size in (*small, scaled(MILLION_LINES))]
-    programs[1:1] = map(_real_program, _REAL_FILES)
+    programs[1:1] = map(_real_program, _REAL_PROGRAMS)
     programs += [Program(shape, scaled(_SKEWED)) for shape in SHAPES if shape != VARIED and skewed]
     large = {scaled(size << 20) for size in (16, 100, 256)} - {program.size for program in programs}
     return programs + [Program(VARIED, size) for size in sorted(large)]
@@ -91,7 +90,7 @@ class _Side:
 
     def _check_that_it_fits(self, program: Program) -> None:
         """Going by the largest varied program so far."""
-        if self._side == CRANELIFT and (not program.runs or program.name not in (VARIED, *_REAL_FILES)):
+        if self._side == CRANELIFT and (not program.runs or program.name not in (VARIED, *_REAL_PROGRAMS)):
             raise NotMeasured("")
         seconds, memory = 0.0, 0.0
         for known in self._sweep.varied(self._side)[-1:]:
@@ -108,7 +107,7 @@ class _Side:
         self._worker, programs = Worker(self._side), self._sweep.programs
         is_restart, started = self._side in self._sweep.first_seconds, time.perf_counter()
         warming = [
-            each for each in programs if each.name in _REAL_FILES or (each.name == VARIED and each.size <= _WARM)
+            each for each in programs if each.name in _REAL_PROGRAMS or (each.name == VARIED and each.size <= _WARM)
         ]
         try:
             for program in warming if self._side == GPU else programs[:1]:
