@@ -109,5 +109,6 @@ def test_auto_carries_on_without_a_device_that_is_lost(run, monkeypatch):
     """
     monkeypatch.setattr(launcher.Launcher, "gpu_info", lambda self: device.close())
     options = KernelOptions()
-    assert run(source, options)[0] == "[2, 4]\nan array was lost with the GPU: the device is closed\n"
+    lost = "an array was lost with the GPU, and cannot be computed again"
+    assert run(source, options)[0] == f"[2, 4]\n{lost}: the device is closed\n"
     assert options.counters.dispatches == 1

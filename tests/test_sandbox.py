@@ -85,3 +85,15 @@ def test_a_table_shares_no_array_with_a_program(compiler):
     for values in [given, found.x, found.y, found.z] truncate(values, 1) end
     """
     assert evaluate("[len(t.x), len(t.y), len(t.z)]", setup=setup, native=True) == [9000] * 3
+
+
+def test_a_look_up_table_is_closed(compiler, tmp_path):
+    (tmp_path / "a.cube").write_text("LUT_1D_SIZE 2\n0 0 0\n1 1 1\n")
+    setup = f'let lut = load_lut("{tmp_path / "a.cube"}")'
+    found = evaluate("[str(lut), lut == clone(lut), try(lut.luts).error]", setup=setup, native=True, grants=["read"])
+    assert found == ["lut(2)", True, "what load_lut gives can only be passed to color_grade"]
+
+
+@pytest.mark.parametrize("sizes", ["-300, -300, -300", "600, 300, 300", "1 << 62, 1 << 62, 4", "0, 90000, 90000"])
+def test_a_product_s_sizes_are_checked(compiler, sizes):
+    assert evaluate(f"try(gpu_matmul(a, a, {sizes})).ok", setup="let a = f32(range(90000))", native=True) is False
