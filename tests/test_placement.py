@@ -185,9 +185,12 @@ def test_the_next_run_knows_that_the_device_pays_and_that_its_kernels_are_stored
 
 def test_work_that_no_longer_comes_stops_counting(run, monkeypatch):
     source = """
-    let a = compute(numbers(1) * 2)
-    for i in range(8) print(sum(a * i)) end
-    for i in range(if host_call("gpu_info", []) == 1 then 3 else 0) print(sort(a)[0]) end
+    let extra = host_call("gpu_info", [])
+    for round in range(1 + 2 * extra)
+      let a = compute(numbers(1) * 2)
+      for i in range(8) print(sum(a * i)) end
+      for i in range(extra) print(gpu_sort(a)[0]) end
+    end
     """
     costs = FAST | {"open_seconds": 0.05 + uuid4().int % 10**9 / 1e12, "cpu_keys_per_second": 1e5}
     opened = []
