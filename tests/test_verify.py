@@ -9,7 +9,7 @@ from octoflow.compiler import Request
 
 SETUP = f'use "{Path(__file__).parent.parent}/selfhost/driver/verify"\n'
 TOKENS = "verify_tokens(Tokens([Token.Name, Token.Name], u32([0, %d]), u32([1, %d]), u8([1, 0])), 3)"
-TREE = "verify_tree(Tree([Node.Module, Node.While, Node.End], u32([0, 1, %d]), u32([0, 0, 0]), u32([0, %d, 0])), 3)"
+TREE = "verify_tree(Tree([Node.Module, Node.While, Node.End], u32([0, 1, %d]), u32([0, 0, 0]), u32([0, %d, 0]), 0), 3)"
 NAMES = "verify_names([Node.Name, Node.%s], [Meaning.Variable, Meaning.Unresolved], u32([1, 0]), u32([0, 0]))"
 TYPES = (
     "verify_types(u32([0]), [Node.Call], 0, Spots(u64([%d]), [Action.Call], u32([0]), u32([%d]), u32([0]),"
