@@ -56,10 +56,16 @@ def from_python(settings: Settings) -> Iterator[Row]:
 
 def _calls(ours: octoflow.Module, peer: ModuleType, settings: Settings) -> Iterator[Row]:
     repeats = 5 * settings.repeats
-    if ours.add(1.5, 2.0) != peer.add(1.5, 2.0):
-        raise NotMeasured("add disagrees with Numba")
-    own, other = (_best(partial(side.add, 1.5, 2.0), repeats, 2000) for side in (ours, peer))
-    yield Row("A scalar call from Python", _microseconds(own), f"Numba {_microseconds(other)}", "", "3 µs", own <= 3e-6)
+    scalar_calls: list[tuple[str, str, tuple[float, ...]]] = [
+        ("A scalar call from Python", "add", (1.5, 2.0)),
+        ("  of a function that may run long", "fibonacci", (1,)),
+    ]
+    for work, name, arguments in scalar_calls:
+        sides = [partial(getattr(side, name), *arguments) for side in (ours, peer)]
+        if sides[0]() != sides[1]():
+            raise NotMeasured(f"{name} disagrees with Numba")
+        own, other = (_best(call, repeats, 2000) for call in sides)
+        yield Row(work, _microseconds(own), f"Numba {_microseconds(other)}", "", "3 µs", own <= 3e-6)
     for length in (1000, max(round(10_000_000 * settings.scale), 1)):
         plain, shared = np.zeros(length), octoflow.empty(length)
         calls = max(200_000 // length, 1)
