@@ -293,6 +293,8 @@ def test_completion(session):
         "missing.": [],
         "exit().": [],
         "load_": ["load_data", "load_lut"],
+        "run_temp": [],
+        "advance_rec": [],
         "repl_": [],
     }
     vocabulary = Vocabulary(session)
