@@ -33,6 +33,7 @@ def test_primitives_on_every_type(parallel, kind, size):
         "compact(a)": list(np.flatnonzero(a)),
         "[reduce_sum(a), reduce_min(a), reduce_max(a)]": [a.sum(), a.min(), a.max()],
         "stable_sort(a)": sorted(a),
+        "[sort(a), sort_by(a, fn(x) x end), element_type(sort(a))]": [sorted(a), sorted(a), kind],
         "argsort(a)": list(np.argsort(a, kind="stable")),
         "gather(a, argsort(a))": sorted(a),
         "map_each([exclusive_scan(a), stable_sort(a), compact(a)], fn(r) element_type(r) end)": [kind, kind, "u32"],
