@@ -61,7 +61,8 @@ class Placement:
         return self._options.device == "auto" and self.has_hardware
 
     def configure(self) -> None:
-        floor = 2e9 * min(self._cores, _PROMPT_CORES) * (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
+        launch_seconds = (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
+        floor = 2e9 * min(self._cores, _PROMPT_CORES) * launch_seconds
         self._words[layout.STEP_FLOOR] = min(int(floor) + 1, 1 << 62) if self.may_move else 0
 
     @property
