@@ -45,6 +45,7 @@ _SPECIAL_NAMES |= {"print", "try", "and", "or"}
 # Stage 0's tree has no place for these: they stand for words that it drops.
 _PLACELESS = {"End", "Elif", "ElifTest", "Else", "Then", "Otherwise", "Body", "LambdaEnd", "Input"}
 _PLACELESS |= {"Text", "Template", "FixedHole"}
+_CLAUSE = 2  # the count of a Let that is one
 _FLAVOURS = {"fn": 0, "kernel": 1, "pipeline": 2, "foreign": 3}
 
 
@@ -254,8 +255,22 @@ class _FlatTree:
         function = self.add("Function", node, _FLAVOURS["pipeline" if is_pipeline else node.kind])
         self.visit(*parameters[is_pipeline:])
         self.add("Body", node)
-        self.visit(*node.children[len(parameters) :])
+        body = node.children[len(parameters) :]
+        ending = body[0].children[-1].children if body and body[0].children else []
+        if ending and ending[0].kind == "library_call":
+            self._clauses(body[0].children[:-1])
+        else:
+            self.visit(*body)
         self.add("End", node, after=function)
+
+    def _clauses(self, statements: list[Node]) -> None:
+        """Of an accumulator or a temporal stage, without the `return` that stage 0 adds."""
+        for statement in statements:
+            if statement.kind == "let" and statement.children[0].start == statement.start:
+                self.visit(*statement.children)
+                self.add("Let", statement, _CLAUSE)
+            else:
+                self.visit(statement)
 
     _kernel = _foreign = _fn
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ if os.environ.get("OCTOFLOW_TEST_NEW_ICD"):
     DRIVERS["new"] = os.environ["OCTOFLOW_TEST_NEW_ICD"]
 
 os.environ.setdefault("OCTOFLOW_CACHE", str(ROOT / "build" / "test-cache"))
+# A shell starts background jobs with Ctrl-C ignored, which the processes that the tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

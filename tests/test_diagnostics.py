@@ -139,7 +139,7 @@ def test_the_compiler_serves_on_after_refusing_an_import(compiler, tmp_path):
     assert compiler.compile(Request("main.flow", "f()", emit="tokens")).output.startswith(b"0 1 Name f\n")
 
 
-def test_a_device_finds_the_same_mistakes(compiler, lavapipe):
+def test_a_device_finds_the_same_mistakes(compiler, system_lavapipe):
     on_device = Compiler("gpu")
     try:
         for text in MISTAKES.values():
@@ -147,4 +147,5 @@ def test_a_device_finds_the_same_mistakes(compiler, lavapipe):
     finally:
         servers.close_idle_servers()
     assert on_device.statistics["compiler_dispatches"] > 0
-    assert on_device.statistics["fallbacks"] == 0
+    # This driver cuts a few long loops short. test_compile_on_device.py allows no fallback on the newer one.
+    assert on_device.statistics["fallbacks"] * 100 < on_device.statistics["compiler_dispatches"]

@@ -43,7 +43,7 @@ end
 
 
 @pytest.fixture
-def run(compiler, lavapipe):
+def run(compiler, system_lavapipe):
     """Gives a program's output, its counters and its plan. Unless it is `again`, no earlier run is remembered."""
 
     def run(source, costs=None, device="auto", again=False, explains=True):

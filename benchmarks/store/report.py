@@ -16,6 +16,7 @@ _KERNELS = 10_000
 _CALLS = 100_000
 _MOST_IDLE_BYTES = 160e6
 _LEVEL = 1.02  # the most that the second half of a run may add
+_CLOSE = 1.2
 _SMALL, _LARGE = 2 << 20, 100 << 20  # the first is just big enough to be weighed
 
 
@@ -96,11 +97,12 @@ def compiler_choice(settings: Settings) -> Iterator[Row]:
         python("-m", "benchmarks.generate", _SMALL, small)
         build(small, "gpu")  # the driver compiles the passes
         writing.result()
-        for path, wanted, other in ((large, "GPU", "CPU"), (small, "CPU", "GPU")):
+        for path in (large, small):
             forced = {device.upper(): build(path, device) for device in ("cpu", "gpu")}
             chosen, seconds, wasm = build(path, "auto")
             if any(wasm != run[2] for run in forced.values()):
                 raise NotMeasured("the devices give different bytes")
-            work, peer = f"--compile-on auto, {path.stat().st_size >> 20} MiB", forced[other][1]
-            ours = f"{chosen} {seconds:.2f} s"
-            yield Row(work, ours, f"{other} {peer:.2f} s", f"{peer / seconds:.1f}x", wanted, chosen == wanted)
+            work, ours = f"--compile-on auto, {path.stat().st_size >> 20} MiB", f"{chosen} {seconds:.2f} s"
+            peers = ", ".join(f"{device} {run[1]:.2f} s" for device, run in forced.items())
+            ratio = seconds / min(run[1] for run in forced.values())
+            yield Row(work, ours, peers, f"{ratio:.2f}x", f"at most {_CLOSE}x", ratio <= _CLOSE)

@@ -30,6 +30,7 @@ _PUBLIC = {
     "dataflow": ("operations",),
     "adapt": ("assumptions",),
     "parallel": ("reduce", "scan", "select", "sort", "tiles"),
+    "query": ("scalar",),
     "stages": ("facts",),
     "tables": ("forms",),
 }
