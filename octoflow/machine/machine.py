@@ -152,7 +152,7 @@ class Machine:
         self._words[layout.STACK_LIMIT >> 3] = 0
 
     def _is_interrupted(self) -> bool:
-        return self._words[layout.INTERRUPT >> 3] != 0
+        return self._words[layout.INTERRUPT >> 3] & 1 != 0
 
     def _is_running(self) -> bool:
         return self._runner is not None and self._runner.is_running
