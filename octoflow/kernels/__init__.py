@@ -74,6 +74,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.requests[_ASK_CLOCK] = lambda _a, _b, _c: time.perf_counter_ns()
     machine.services["loop_outline"] = lambda origin, may_compile: loops().outline(origin, may_compile)
     machine.services["loop_facts"] = lambda source, types, may_compile: loops().facts(source, types, may_compile)
+    machine.services["function_effects"] = lambda origins: 0 if options.for_compiler else loops().effects(origins)
     machine.services["explain_loop"] = lambda origin, reason: loops().explain_run(origin, reason)
     machine.services["explain_loops"] = lambda unit: loops().explain_classes(unit)
 

@@ -1,4 +1,4 @@
-"""What stdlib/loops/ asks about a program's loops, and what `--explain` says of them."""
+"""What the library asks about a program's loops and its functions' effects, and what `--explain` says of the loops."""
 
 from __future__ import annotations
 
@@ -29,10 +29,11 @@ class Loops:
         self._explain = explain
         self._outlines: dict[int, dict[tuple[int, int], dict[str, Any]]] = {}  # by unit, then by node and function
         self._facts: dict[tuple[object, ...], object] = {}
+        self._effects: dict[int, dict[int, int]] = {}  # by unit, then by site
         self._said: set[str] = set()
 
-    def _survey(self, request: Request, may_compile: bool) -> Any:
-        request = request.changed(emit="layout", surveys=True)
+    def _survey(self, request: Request, may_compile: bool, emit: str = "layout") -> Any:
+        request = request.changed(emit=emit, surveys=True)
         compiler = self._compiler
         reply = compiler.compile_stored(request, keep=request.lasting) if may_compile else compiler.find_stored(request)
         return json.loads(reply.output) if reply else None
@@ -58,6 +59,15 @@ class Loops:
                 self._facts.clear()
             self._facts[key] = facts
         return self._facts[key]
+
+    def effects(self, origins: list[int]) -> int:
+        """Those of all the closures with these origins. selfhost/check/effects.flow describes the answer."""
+        bits = 0
+        for origin in origins:
+            if (number := origin >> 8 & 0xFFFFFF) not in self._effects:
+                self._effects[number] = dict(self._survey(self._context.unit(number).request, True, "check"))
+            bits |= self._effects[number].get(origin >> 32, 0)
+        return bits
 
     def explain_classes(self, unit: Unit) -> None:
         for outline in self._outlines_of(unit, True).values():

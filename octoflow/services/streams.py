@@ -85,6 +85,7 @@ def tap_open(bridge: Bridge, path: str, given: dict[str, object]) -> dict[str, o
     return {
         "handle": bridge.hold(Tap(bridge, name, source, options.chunk)),
         "is_small": options.chunk is None and (math.inf if source.size is None else source.size) <= SMALL_BYTES,
+        "is_file": source.size is not None,
         "is_endless": options.follow is True and source.size is None,
     }
 
