@@ -6,9 +6,10 @@ import os
 import sys
 
 from bootstrap.errors import FAILED, INTERRUPTED, PIPE_CLOSED, REFUSED, FlowExit, FlowFault, SourceError
-from loader.commands import COMMANDS, TimedOut, complain
+from loader.commands import COMMANDS, complain
 from loader.options import Options, UsageError
 from octoflow.compiler import CompileError
+from octoflow.limits import TimedOut
 
 
 def main() -> int:

@@ -11,6 +11,7 @@ from loader.options import HELP, Options, UsageError
 from octoflow import __version__, run
 from octoflow.compiler import Compiler, Request
 from octoflow.kernels import KernelOptions
+from octoflow.limits import TimeLimit
 from octoflow.quota import Quota
 from octoflow.services import Bridge
 
@@ -18,10 +19,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loader.recording import Recording
     from octoflow.placement.plan import Line
-
-
-class TimedOut(KeyboardInterrupt):
-    """Stops a program just as Ctrl-C does."""
 
 
 def _write(data: bytes, descriptor: int = 1) -> None:
@@ -101,40 +98,27 @@ class _Job:
             self._recording.finish(complain, has_failed=failure is not None)
 
 
-class _TimeLimit:
-    """Raises TimedOut in the main thread if what it encloses takes longer, unless `seconds` is None."""
-
-    def __init__(self, seconds: float | None) -> None:
-        if seconds and sys.platform == "win32":
-            raise UsageError("--timeout is not supported on Windows")
-        self._seconds = seconds
-
-    def __enter__(self) -> None:
-        self._set_alarm(self._seconds or 0)
-
-    def __exit__(self, *_exception: object) -> None:
-        self._set_alarm(0)
-
-    def _set_alarm(self, seconds: float) -> None:
-        if self._seconds and sys.platform != "win32":
-            import signal
-
-            signal.signal(signal.SIGALRM, self._expire)
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-
-    def _expire(self, *_signal: object) -> None:
-        raise TimedOut(f"timed out after {self._seconds:g} s (--timeout)")
+def _is_app(path: str) -> bool:
+    """By the first byte of octoflow.app.MAGIC, so that running source imports nothing for it."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(1) == b"\xf8"
 
 
 def _run(options: Options) -> int:
     bridge = Bridge(options.permissions, options.args)
     with _Job(options) as job:
         request, unit = job.request(options.files[0]), None
+        if _is_app(request.path):
+            from loader.apps import request_for_app
+
+            request = request_for_app(request, options)
         if not options.bootstrap:
             bypass_cache = options.time_passes or options.verify
             unit = job.compiler.compile(request).unit if bypass_cache else job.compiler.unit(request)
         run.require_device(options.device)
-        with _TimeLimit(options.timeout):
+        with TimeLimit(options.timeout):
             if unit:
                 run.run_unit(job.compiler, unit, bridge, _write, job.kernels, options.max_memory)
             else:
@@ -151,7 +135,7 @@ def _repl(options: Options) -> int:
         run.require_device(options.device)
         machine = Machine(job.compiler.runtime(), bridge, _write, options.max_memory or 0, os.isatty(1))
         try:
-            session = Session(machine, job.compiler, job.kernels, job.request(""), _TimeLimit(options.timeout))
+            session = Session(machine, job.compiler, job.kernels, job.request(""), TimeLimit(options.timeout))
             return repl(session, complain)
         finally:
             machine.close()
@@ -172,6 +156,10 @@ def _build(options: Options) -> int:
     if output and os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
         raise UsageError(f"-o {output} would overwrite the source")
     with _Job(options) as job:
+        if options.emit == "app":
+            from loader.apps import write_app
+
+            return write_app(job.compiler, job.request(path), str(output))
         reply = job.compiler.compile(job.request(path, emit=options.emit or "wasm"))
     if not output:
         _write(reply.output)
@@ -195,8 +183,21 @@ def _save_kernels(folder: str, kernels: list[tuple[str, int, bytes]]) -> None:
 
 
 def _show(text: str) -> int:
-    _write(f"{text}\n".encode())
+    _write(f"{text}\n".encode(errors="replace"))
     return 0
+
+
+def _test(options: Options) -> int:
+    from loader.testing import report_tests
+
+    with _Job(options) as job:
+        return report_tests(options, job.compiler, job.kernels, job.request(""), _show)
+
+
+def _fmt(options: Options) -> int:
+    from loader.formatting import Formatting
+
+    return Formatting(options, _write, complain).run()
 
 
 def _devices(options: Options) -> int:
@@ -254,6 +255,8 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "repl": _repl,
     "check": _check,
     "build": _build,
+    "test": _test,
+    "fmt": _fmt,
     "devices": _devices,
     "kernels list": _kernels_list,
     "kernels show": _kernels_show,

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 
 from octoflow.permissions import KINDS, Permissions
 
 HELP = """\
 usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
+       octoflow APP [options] [-- ARGS]             run an app that `build --emit app` has written
        octoflow repl [options] [-- ARGS]            run entries from the terminal or a pipe, one by one
        octoflow check FILE... [--syntax-only]       report compile errors, and what a run would meet; give it the
                                                     run's --allow flags to check those, and the inputs
-       octoflow build FILE --emit WHAT [-o OUT]     write what a pass of the compiler gives
+       octoflow build FILE --emit WHAT [-o OUT]     write an app, or what a pass of the compiler gives
+       octoflow test [PATH...] [-k TEXT] [options]  run each function test_* in *_test.flow and test_*.flow;
+                                                    -k or --filter keeps those whose names hold TEXT
+       octoflow fmt [--check] FILE|DIR...           format in place, and list the files that change; - is standard
+                                                    input. --check only lists them, and exits with 1 if there are any
        octoflow devices [--json]                    list the Vulkan devices
        octoflow devices --show-costs                print the figures that --device auto goes by
        octoflow kernels list [--json]               list the compiled kernels in the store
@@ -30,7 +36,7 @@ Running
   --profile                  print their sums on stderr, and remember each kernel's speed for --device auto
   --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
   --max-memory SIZE          the most memory for the program's values
-  --timeout SECONDS          stop the program, or an entry of the REPL, after this long
+  --timeout SECONDS          stop the program, a test or an entry of the REPL after this long
 
 Permissions (a program has none unless they are given; repeat one to give several limits)
   --allow-read[=PATH]   --allow-write[=PATH]   --allow-net[=HOST]
@@ -40,17 +46,17 @@ Compiling
   -I DIR                     also look for modules in DIR
   --compile-on auto|cpu|gpu  where the compiler's passes run; a driver may take minutes over the first use of gpu
   --bootstrap                running: stage 0 interprets FILE. check, build: stage 0 runs the compiler
-  --emit WHAT                tokens, ast, names, types, lowered (the IR before optimising), ir, wasm or spirv
+  --emit WHAT                tokens, ast, names, types, lowered (the IR before optimising), ir, wasm, spirv or app
   -o OUT                     where to write it; text goes to stdout by default. For spirv, a folder
   --time-passes              print each pass's time on stderr
   --verify                   check the compiler's data after each pass
   --no-optimise              leave out the optional optimisations
   --stats FILE               write counts of dispatches and transfers, and each pass's seconds, as JSON
 
-Exit status: 0 on success, 1 for a run-time error, 2 for a compile or usage error.
+Exit status: 0 on success, 1 for a run-time error or a failed test, 2 for a compile or usage error.
 Compiled code is stored; OCTOFLOW_CACHE moves the store, and OCTOFLOW_CACHE_SIZE sets its cap."""
 
-_EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv")
+_EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv", "app")
 _LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
 
 
@@ -125,31 +131,34 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--costs": _costs,
     "--draw-plan": _drawing,
     "--stats": str,
+    "--filter": str,
     "--trace": str,
     "--output": str,
     "--include": _folder,
 }
 _SWITCHES: tuple[str, ...] = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
-_SWITCHES += ("--profile", "--json", "--all", "--show-costs")
-_SHORT = {"-o": "--output", "-I": "--include", "-h": "--help"}
+_SWITCHES += ("--profile", "--json", "--all", "--show-costs", "--check")
+_SHORT = {"-o": "--output", "-I": "--include", "-k": "--filter", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
 _ONLY_FOR = {
     "--syntax-only": ("check",),
     "--emit": ("build",),
+    "--check": ("fmt",),
+    "--filter": ("test",),
     "--output": ("build", "kernels show"),
     "--json": ("devices", "kernels list", "kernels show"),
     "--show-costs": ("devices",),
-    "--costs": ("run", "repl", "devices"),
+    "--costs": ("run", "repl", "test", "devices"),
     "--draw-plan": ("run",),
     "--all": ("kernels clean",),
     "--trace": ("run", "repl", "check", "build", "kernels build"),
     "--profile": ("run", "repl", "check", "build", "kernels build"),
-    "--timeout": ("run", "repl"),
-    "--": ("run", "repl", "check"),
+    "--timeout": ("run", "repl", "test"),
+    "--": ("run", "repl", "test", "check"),
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
-_COMMANDS = ("run", "repl", "check", "build", "devices", "kernels")
+_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "devices", "kernels")
 _KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
@@ -164,7 +173,8 @@ class Options:
     timeout: float | None = None
     costs: dict[str, float] | None = None
     draw_plan: str | None = None
-    show_costs = False
+    show_costs = check = False
+    filter = ""
     stats: str | None = None
     trace: str | None = None
     output: str | None = None
@@ -183,7 +193,7 @@ class Options:
             if word == "--":
                 self._given.add(word)
                 self.args, pending = pending[::-1], []
-            elif word.startswith("-"):
+            elif word.startswith("-") and word != "-":
                 self._read_option(word, pending)
             else:
                 self.files.append(word)
@@ -230,13 +240,15 @@ class Options:
             if not self.files or self.files[0] not in _KERNELS_COMMANDS:
                 raise UsageError(f"kernels needs one of {', '.join(_KERNELS_COMMANDS)}")
             self.command += f" {self.files.pop(0)}"
+        if self.command == "test" and not self.files:
+            self.files.append(os.curdir)
         if self.command in ("devices", "repl", "kernels list", "kernels clean"):
             if self.files:
                 raise UsageError(f"{self.command} takes no file")
         elif not self.files:
             wanted = "kernel" if self.command == "kernels show" else "file"
             raise UsageError(f"there is no {wanted} to {self.command.removeprefix('kernels ')}")
-        elif len(self.files) > 1 and self.command not in ("check", "kernels build"):
+        elif len(self.files) > 1 and self.command not in ("check", "test", "fmt", "kernels build"):
             advice = "; put the program's arguments after --" if self.command == "run" else ""
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
         for name, commands in _ONLY_FOR.items():
@@ -244,8 +256,10 @@ class Options:
                 raise UsageError(f"{name} goes only with {' or '.join(commands)}")
         if self.command == "build" and not self.emit:
             raise UsageError(f"build needs --emit, with one of {', '.join(_EMITTED)}")
-        if self.emit in ("wasm", "spirv") and not self.output:
+        if self.emit in ("wasm", "spirv", "app") and not self.output:
             raise UsageError(f"--emit {self.emit} needs -o OUT")
+        if self.timeout and sys.platform == "win32":
+            raise UsageError("--timeout is not supported on Windows")
         if self.bootstrap and self.compile_on == "gpu":
             raise UsageError("--bootstrap runs on the CPU, so it cannot go with --compile-on gpu")
         if self.bootstrap and self.command == "run" and (self.device not in ("auto", "cpu") or self.max_memory):

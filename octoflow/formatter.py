@@ -49,7 +49,8 @@ class _Batch:
         return {"next_source": self._next, "formatted": self._done, "refused": self._refused, "altered": self._altered}
 
     def _next(self) -> dict[str, object]:
-        for self._path, self._data in self._files:
+        for file in self._files:
+            self._path, self._data = file
             try:
                 self._text = checked_source(self._path, self._data)
             except CompileError as error:

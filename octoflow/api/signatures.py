@@ -54,10 +54,11 @@ class Signature:
 
 
 class Declarations:
-    """`functions` has those that other files may call."""
+    """`functions` has those that other files may call, and `function_names` every definition in order."""
 
     def __init__(self, compiler: Compiler, path: str, pinned: Mapping[str, bytes | None]) -> None:
         self.functions: dict[str, Signature] = {}
+        self.function_names: list[str] = []
         self.structs: dict[str, list[Parameter]] = {}
         self.enums: dict[str, list[str]] = {}
 
@@ -70,6 +71,8 @@ class Declarations:
         self._token_at = {token[0]: index for index, token in enumerate(tokens)}
         is_private = False
         for at, (_, kind, start, count, _, text) in enumerate(nodes):
+            if kind == "Function" and count != _EXTERN:
+                self.function_names.append(text)
             if kind == "Function" and count != _EXTERN and not is_private:
                 keyword = self._texts[self._token_at[start] - 1]
                 has_input = count == _PIPELINE or keyword == "accumulator" or self._is_temporal(start)

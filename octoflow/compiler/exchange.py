@@ -36,6 +36,7 @@ class Exchange:
         self.request = request
         self.phases: dict[str, float] = {}
         self._search = Search(request.path, request.include, request.pinned, reach)
+        self._links: dict[tuple[str, str], str] = {}
         self._answers: dict[str, Any] = {}
         self._addresses: dict[tuple[str, str], int] = {}
         self.library: list[File] = []
@@ -46,7 +47,7 @@ class Exchange:
     def services(self) -> dict[str, Callable[..., object]]:
         return {
             "request": self._fields,
-            "find_module": self._search.find_module,
+            "find_module": self._find_module,
             "open_source": self._search.open_source,
             "long_text": self._search.text_of,
             "lap": self._lap,
@@ -83,7 +84,14 @@ class Exchange:
             "places": [list(place) for place in request.places],
             "guest": request.guest,
             "surveys": request.surveys,
+            "watches_asserts": request.watches_asserts,
         }
+
+    def _find_module(self, importer: str, name: str) -> str:
+        given = self.request.links.get(importer)
+        found = self._search.find_module(importer, name) if given is None else self._search.linked(given.get(name, ""))
+        self._links[importer, name] = found
+        return found
 
     def _keep_address(self, module: int, spelling: str, address: int) -> int:
         """Module 0 is the main file, whose name may change. The scripts of earlier entries count as that too."""
@@ -120,6 +128,7 @@ class Exchange:
         entries = answers.get("entries", ())
         spirv = [(name, function, module) for name, function, module in entries if module]
         reply = Reply(answers.get("output", b""), spirv, self.phases)
+        reply.links = self._links
         reply.statics = answers.get("statics", b"")
         reply.open_kernel = tuple(answers.get("open_kernel", ()))
         if "layout" in answers:

@@ -8,7 +8,7 @@ import time
 from octoflow import cache
 from octoflow.compiler.sources import HOME, SELFHOST, STDLIB
 
-FORMAT = b"4"  # of what this package stores, and of its exchanges with the compiler
+FORMAT = b"5"  # of what this package stores, and of its exchanges with the compiler
 _SETTLING_NANOSECONDS = 2_000_000_000  # a file this new could change again without its times changing
 
 _first: list[str] = []

@@ -54,6 +54,9 @@ class Request:
     `carried` is text for SPIR-V to carry. Unless a request is `lasting`, only `compile_stored` puts it on disk, and its
     passes are not timed. The compiler keeps the IR of recent requests with a `key` from `new_key`: asked again with
     another `emit`, it may then run only that last pass, and give no unit. `hasty` Wasm has no SIMD forms.
+
+    A file in `links` imports only what it is given there: for each name, a pinned file or one in the library. A request
+    that `watches_asserts` is for tests: a comparison that fails an assert shows its values.
     """
 
     def __init__(
@@ -81,6 +84,8 @@ class Request:
         places: Iterable[tuple[str, int]] = (),
         guest: str = "",
         surveys: bool = False,
+        links: dict[str, dict[str, str]] | None = None,
+        watches_asserts: bool = False,
     ) -> None:
         if aim not in AIMS or emit not in EMITS:
             raise ValueError(f"aim is one of {', '.join(AIMS)}, and emit one of {', '.join(EMITS)}")
@@ -106,6 +111,8 @@ class Request:
         self.places = tuple(places)
         self.guest = guest
         self.surveys = surveys
+        self.links = links or {}
+        self.watches_asserts = watches_asserts
         if text is not None:
             self.pinned[path] = checked_source(path, text.encode(errors="surrogatepass"))
 
@@ -120,7 +127,8 @@ class Reply:
 
     `statics` is the unit's static data if the request has a key, and its Wasm then has none. `open_kernel` is the name,
     parameter count and argument count of a last kernel that lacks annotations; unless the two agree, nothing more comes
-    of the request. `is_stored` says that a later process can find this reply.
+    of the request. `is_stored` says that a later process can find this reply. `links` has the file that each
+    `use` found, by importer and name; the store does not keep it.
     """
 
     def __init__(self, output: bytes, spirv: list[tuple[str, int, bytes]], phases: dict[str, float]) -> None:
@@ -130,4 +138,5 @@ class Reply:
         self.unit: Unit | None = None
         self.statics = b""
         self.is_stored = False
+        self.links: dict[tuple[str, str], str] = {}
         self.open_kernel: tuple[Any, ...] = ()

@@ -26,7 +26,7 @@ _PYTHON_ENTRY = os.path.join(STDLIB, "python", "entry.flow")  # for the scripts 
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
 # What programs may use from the library's folders. Whatever these do not mark @private must be safe with any arguments.
 _PUBLIC = {
-    "compiler": ("api", "repl_support"),
+    "compiler": ("api", "repl_support", "runner_support"),
     "dataflow": ("operations",),
     "adapt": ("assumptions",),
     "parallel": ("reduce", "scan", "select", "sort", "tiles"),
@@ -127,6 +127,12 @@ class Search:
                 return found  # it may have passed over itself
             self._found[asked] = found
         return self._found[asked]
+
+    def linked(self, path: str) -> str:
+        """The same, where the file is given: it must be pinned, or be one of the library's that programs may use."""
+        if self.seen.get(path) is not None:
+            return path
+        return path if path.startswith(_LIBRARY) and not is_hidden(path) and os.path.isfile(path) else ""
 
     def _look_for(self, importer: str, name: str) -> str:
         if "\0" in name:

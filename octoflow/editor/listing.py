@@ -18,7 +18,8 @@ from octoflow.editor.asking import ask
 
 _NO_FILE = Request("<listing>", text="")
 # Programs can see these only because the compiler, or source that it writes, must.
-_TOOLCHAIN_PARTS = {"abi", "compiler/repl_support", "dataflow/operations", "query/scalar", "tables/forms"}
+_TOOLCHAIN_PARTS = {"abi", "dataflow/operations", "query/scalar", "tables/forms"}
+_TOOLCHAIN_PARTS |= {"compiler/repl_support", "compiler/runner_support"}
 
 
 @dataclass(frozen=True)

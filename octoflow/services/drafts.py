@@ -7,6 +7,7 @@ import io
 import os
 import stat
 
+from octoflow.permissions import Permissions
 from octoflow.services import Bridge
 
 _OPEN_FILES = "/proc/self/fd"
@@ -106,6 +107,12 @@ class Draft:
             self.discard()
         else:
             self.commit()
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """For the command line's own output, which needs no permission."""
+    with Draft(Bridge(Permissions([("write", None)]), []), path) as draft:
+        draft.file.write(data)
 
 
 def _is_replaceable(path: str) -> bool:
