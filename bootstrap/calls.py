@@ -139,7 +139,12 @@ def _call_definition(scope: Scope, node: Node, callee: Definition, positional: l
     bound = _bind(scope, node, callee, positional, named)
     if kind == "foreign":
         library = ascii(callee.attributes["extern"].text)
-        return call_code("host.call_extern", library, repr(callee.name), *map(box, bound.values()), result=ANY)
+        listed = ", ".join(f"{each.text}: {each.annotation and each.annotation.text}" for each in callee.parameters)
+        result = callee.node.annotation.text if callee.node.annotation else "void"
+        named_values = (f"v_{name}={box(value)}" for name, value in bound.items())
+        in_order = ", ".join(f"v_{each.text}" for each in callee.parameters)
+        values = call_code(f"(lambda {in_order}: [{in_order}])", *named_values, result=ANY).text
+        return call_code("host.call_extern", library, repr(f"{callee.name}({listed}) -> {result}"), values, result=ANY)
     types = dict(program.parameter_types(callee))
     for name, value in bound.items():
         if name not in types:

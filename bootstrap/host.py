@@ -29,9 +29,9 @@ class Host:
     def host_call(self, name: str, arguments: Value) -> Value:
         return _from_host(self.bridge.call(name, [_to_host(item) for item in items_of(arguments)]))
 
-    def call_extern(self, library: str, name: str, *arguments: Value) -> Value:
-        """A call of an `extern` function. The bridge refuses it, one way or another."""
-        return self.host_call("call_extern", [library, name])
+    def call_extern(self, library: str, declaration: str, arguments: list[Value]) -> Value:
+        """The arguments are not copied, since C may write to an array."""
+        return self.bridge.call("call_extern", [library, declaration, arguments])
 
 
 def _to_host(value: Value) -> Value:

@@ -113,7 +113,14 @@ primitive("abs", ANY, result=ANY)(arithmetic.absolute)
 primitive("sqrt", FLOAT, result=FLOAT)(lambda number: math.sqrt(number) if number >= 0 else math.nan)
 primitive("floor", FLOAT, result=FLOAT)(arithmetic.float_floor)
 primitive("ceil", FLOAT, result=FLOAT)(lambda number: -arithmetic.float_floor(-number))
-primitive("random_bits", result=U64)(lambda: int.from_bytes(os.urandom(8)))
+_random_state = [int.from_bytes(os.urandom(8))]
+primitive("restart_random", U64)(lambda state: _random_state.__setitem__(0, state))
+
+
+@primitive("next_random_state", result=U64)
+def next_random_state() -> int:
+    _random_state[0] = U64.wrap(_random_state[0] + 0x9E3779B97F4A7C15)
+    return _random_state[0]
 
 
 @primitive("map_columns", FUNCTION, ARRAY, result=ANY)
@@ -308,6 +315,7 @@ primitive("repeat", STRING, INT, result=STRING)(str.__mul__)
 primitive("starts_with", STRING, STRING, result=BOOL)(str.startswith)
 primitive("ends_with", STRING, STRING, result=BOOL)(str.endswith)
 primitive("text_find", STRING, STRING, INT, result=INT)(lambda text, part, start: text.find(part, max(start, 0)))
+primitive("host_handle", STRING, result=STRING)(str)  # what it names stays open until the program ends
 primitive("utf8_bytes", STRING, result=U8.array)(lambda text: U8.pack(text.encode()))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import marshal
 
 from bootstrap.errors import FlowExit, FlowFault
+from octoflow import services
 from octoflow.compiler.request import LIBRARY_GUEST_PATH
 from octoflow.engine import PAGE_SIZE, EngineError, Linker, Memory, Trap
 from octoflow.machine import layout
@@ -25,6 +26,8 @@ _MARSHAL_VERSION = 2  # the last without back references
 _LONG_TEXT = 2000
 # They wait, or may write to the same place as print does.
 _FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_file", "append_file", "write_bytes"}
+_FLUSHING_SERVICES |= {"next_request", "log_failure"}
+_SEARCHES = ("regex_", "capture_groups")
 _LONG_SERVICES = ("tap_open", "tap_next", "emit_open", "emit_write", "emit_finish")
 
 
@@ -49,7 +52,7 @@ class Machine:
         self.units: list[Unit] = []
         self.modules: list[Module] = []
         self.guest_module: Module | None = None  # the code that siblings have in the guest's slot
-        self.services: dict[str, Callable[..., object]] = {}
+        self.services: dict[str, Callable[..., object]] = {"bind_extern": self._bind_extern}
         self.requests: dict[int, Callable[[int, int, int], int]] = {
             layout.WRITE: self._write,
             layout.EXIT: _exit,
@@ -72,6 +75,8 @@ class Machine:
         self._buffers: Buffers | None = None
         self._known_size = 0
 
+        if isinstance(bridge, services.Bridge):
+            bridge.is_stopped = self._is_interrupted
         layout.prefer_huge_pages(self.memory)
         self._words[layout.OUTPUT_BY_LINE >> 3] = by_line
         instance = self._link(runtime)
@@ -197,6 +202,13 @@ class Machine:
         self.bridge.call("close_handle", [self._string_at(address)])
         return 0
 
+    def _bind_extern(self, *declared: object) -> list[object]:
+        from octoflow.machine.foreign import bind_extern
+
+        if len(declared) != 2:
+            raise FlowFault("bind_extern: expected a library and a declaration")
+        return bind_extern(self, *declared)
+
     def _write(self, address: int, size: int, _: int) -> int:
         self.flush()
         self.write(bytes(self._bytes_at(address, size)))
@@ -204,7 +216,6 @@ class Machine:
 
     def _exchange(self, address: int, size: int, room: int) -> int:
         if self._buffers is None:
-            from octoflow import services
             from octoflow.machine.buffers import Buffers
 
             self._buffers = Buffers(self._bytes_at)
@@ -223,13 +234,13 @@ class Machine:
             arguments = buffers.receive(arguments)
         if name in _FLUSHING_SERVICES:
             self.flush()
-        service = self.services.get(name) or (lambda *_: self.bridge.call(name, arguments))
+        service = self.services.get(name)
         result: Any
-        if self._runner and (name in self.interruptible or _may_backtrack(name, arguments)):
-            result = self._runner.delegate(lambda: service(*arguments))
+        if name in self.interruptible or (name.startswith(_SEARCHES) and _may_backtrack(arguments)):
+            result = self._delegate(name, arguments)
         else:
-            result = service(*arguments)
-        if self._is_interrupted():
+            result = service(*arguments) if service else self.bridge.call(name, arguments)
+        if self._words[layout.INTERRUPT >> 3] & 1:
             raise Trap("interrupted")
         if buffers:
             result = buffers.send(result)
@@ -237,13 +248,21 @@ class Machine:
             self._reply = result
             return layout.BARE_BYTES + len(result)
         try:
-            self._reply = marshal.dumps(result, _MARSHAL_VERSION)
+            reply = marshal.dumps(result, _MARSHAL_VERSION)
         except ValueError:
             raise FlowFault(f"{name}: the result is too large, or is not plain data") from None
-        reply_size = len(self._reply)
+        reply_size = len(reply)
         if reply_size <= room:
-            self._deliver_reply(address, 0, 0)
+            self._bytes_at(address, reply_size)[:] = reply
+        else:
+            self._reply = reply
         return reply_size
+
+    def _delegate(self, name: str, arguments: list[Any]) -> object:
+        def errand() -> object:
+            return self.services[name](*arguments) if name in self.services else self.bridge.call(name, arguments)
+
+        return self._runner.delegate(errand) if self._runner else errand()
 
     def _deliver_reply(self, address: int, _b: int, _c: int) -> int:
         self._bytes_at(address, len(self._reply))[:] = self._reply
@@ -313,13 +332,11 @@ class Machine:
         return self._guest, word & 0x7FFFFFF  # it shares 0 with the runtime, whose files it knows too
 
 
-def _may_backtrack(service: str, arguments: list[Any]) -> bool:
-    """Whether this is a search that can take very long: one with a repeated group, or in a long text.
+def _may_backtrack(arguments: list[Any]) -> bool:
+    """Whether a search can take very long: one with a repeated group, or in a long text.
 
     A search holds the GIL, and takes signals only on the main thread. Going there is too slow for every search.
     """
-    if not service.startswith(("regex_", "capture_groups")):
-        return False
     text, pattern = map(str, [*arguments, "", ""][:2])
     return len(text) > _LONG_TEXT or ")*" in pattern or ")+" in pattern or "){" in pattern
 

@@ -3,8 +3,9 @@
 import os
 import sys
 
-from bootstrap.errors import FlowFault
 from octoflow.services import Bridge, strings, system_text
+
+_MOST_SECURE_BYTES = 1 << 24
 
 
 def env(bridge: Bridge, name: str) -> str:
@@ -48,9 +49,16 @@ def random_seed() -> int:
     return int.from_bytes(os.urandom(8)) >> 1
 
 
-def call_extern(bridge: Bridge, library: str, name: str) -> None:
-    bridge.permissions.require("ffi", library)
-    raise FlowFault(f"cannot call {name} in {library}: extern functions are not supported yet")
+def secure_bytes(count: int) -> bytes:
+    if not 0 <= count <= _MOST_SECURE_BYTES:
+        raise ValueError(f"the count must be from 0 to {_MOST_SECURE_BYTES}, but is {count}")
+    return os.urandom(count)
+
+
+def secure_token(count: int) -> str:
+    import base64
+
+    return base64.urlsafe_b64encode(secure_bytes(count)).rstrip(b"=").decode()
 
 
 def gpu_info() -> dict[str, object]:
