@@ -40,7 +40,12 @@ GUARDED = [
     ("write", "save_data", ["inside/note", {}]),
     ("exec", "execute", ["true", []]),
     ("env", "env", ["HOME"]),
-    ("ffi", "call_extern", ["libm", "cos"]),
+    ("ffi", "call_extern", ["libm", "cos(x: f64) -> f64", [0]]),
+    ("ffi", "c_bytes", [0, 1]),
+    ("read", "digest_file", ["inside/note", "sha256"]),
+    ("read", "crc32_file", ["inside/note"]),
+    ("read", "sqlite_open", ["inside/note", True, 0]),
+    ("write", "sqlite_open", ["inside/note", False, 0]),
 ]
 
 
@@ -101,8 +106,9 @@ def test_a_name_limit_is_exact(monkeypatch):
     assert call(["env=FLOW_A"], "env", "FLOW_A") == "1"
     with pytest.raises(FlowFault, match="--allow-env"):
         call(["env=FLOW_A"], "env", "FLOW_AB")
-    with pytest.raises(FlowFault, match="not supported yet"):
-        call(["ffi=libm"], "call_extern", "libm", "cos")
+    assert call(["ffi=libm"], "call_extern", "libm", "cos(x: f64) -> f64", [0]) == 1
+    with pytest.raises(FlowFault, match="not covered by --allow-ffi"):
+        call(["ffi=libm"], "call_extern", "libc", "abs(x: i32) -> i32", [0])
 
 
 def test_a_host_limit_covers_its_ports_and_no_other_host():

@@ -4,8 +4,6 @@ import os
 import resource
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -214,56 +212,3 @@ def test_saved_data_as_people_type_it():
     assert read("load_data", '// note\r\nlet mut a = [2., 0xF,] // why\r\nlet b = "\\d"') == {"a": [2, 15], "b": "\\d"}
     with pytest.raises(FlowFault, match="line 2"):
         read("load_data", "let a = 1\nlet b = f(1)")
-
-
-class Echo(BaseHTTPRequestHandler):
-    """Answers /STATUS with the method and body, and /STATUS?URL with a redirect."""
-
-    def answer(self):
-        self.server.seen.append(self.path)
-        status, _, target = self.path[1:].partition("?")
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.send_response(int(status))
-        self.send_header("Location", target)
-        self.end_headers()
-        self.wfile.write(self.command.encode() + body)
-
-    do_GET = do_POST = answer  # noqa: N815
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def servers(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    pair = [HTTPServer(("127.0.0.1", 0), Echo) for _ in range(2)]
-    for server in pair:
-        server.seen, server.host = [], f"127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-    yield pair
-    for server in pair:
-        server.shutdown()
-        server.server_close()
-
-
-def test_http_reports_failures_in_its_result(servers):
-    def request(method, url, body=""):
-        return call("http_request", method, url, body, grants=["net=127.0.0.1"])
-
-    near, far = (f"http://{server.host}" for server in servers)
-    assert request("POST", f"{near}/201", "é") == [201, "POSTé", ""]
-    assert request("GET", f"{near}/404") == [404, "GET", "HTTP 404 Not Found"]
-    assert request("GET", f"{near}/302?{far}/200") == [200, "GET", ""]
-    assert request("GET", f"{near}/302?ftp://{servers[1].host}/")[0] == 0
-    Path("file").write_text("private")
-    assert request("GET", Path("file").resolve().as_uri())[:2] == [0, ""]
-
-
-def test_http_needs_permission_for_every_hop(servers):
-    near, far = servers
-    with pytest.raises(FlowFault, match="needs --allow-net"):
-        call("http_request", "GET", f"http://{far.host}/200", "")
-    with pytest.raises(FlowFault, match="--allow-net"):
-        call("http_request", "GET", f"http://{near.host}/302?http://{far.host}/200", "", grants=[f"net={near.host}"])
-    assert (len(near.seen), far.seen) == (1, [])

@@ -12,6 +12,7 @@ from bootstrap.errors import FlowFault
 from octoflow.permissions import Permissions
 
 _MODULES = {
+    "arguments": "parse_arguments",
     "charts": "draw_chart",
     "choices": "recall_choice remember_choice",
     "clock": "now seconds_since_start sleep timer_start timer_microseconds",
@@ -21,24 +22,31 @@ _MODULES = {
     "encoding": "base64_encode base64_decode hex_encode hex_decode",
     "files": "read_file read_lines read_bytes write_file append_file write_bytes file_exists is_file is_dir "
     "is_symlink file_size file_mtime list_dir walk_dir",
+    "foreign": "call_extern c_bytes",
+    "hashing": "digest digest_each digest_file hmac same_secret crc32 crc32_file",
     "json_text": "json_parse json_quote",
     "luts": "read_cube",
-    "network": "http_request",
+    "network": "http_request url_encode",
     "numeric": "sort_numbers multiply_matrices",
     "paths": "join_path dirname basename file_ext canonicalize_path",
     "pictures": "read_picture write_picture",
-    "process": "env os_name argc args read_line execute random_seed call_extern gpu_info start_compiler",
+    "process": "env os_name argc args read_line execute random_seed secure_bytes secure_token gpu_info start_compiler",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
+    "server": "http_server next_request send_response log_failure",
+    "sqlite": "sqlite_open sqlite_execute sqlite_execute_many sqlite_query sqlite_fetch sqlite_abandon "
+    "sqlite_in_transaction",
     "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",
     "tables": "read_csv write_csv read_numbers",
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
     "video_input": "read_video read_frame",
     "video_output": "write_video write_frame finish_video",
+    "zones": "zone_offsets zone_names parse_times format_times",
 }
 SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-_EXTRAS = {"PIL": ("pillow", "images"), "av": ("av", "images")}  # by module: its package, and the extra
+# By module: its package, and the extra.
+_EXTRAS = {"PIL": ("pillow", "images"), "av": ("av", "images"), "tornado": ("tornado", "server")}
 _TYPE_NAMES = {str: "string", bytes: "[u8]", list: "array", dict: "map", type(None): "none"}
 
 Service = Callable[..., object]
@@ -62,6 +70,7 @@ class Bridge:
         self._services.update(extra or {})
         self._held: dict[str, Handle] = {}
         self._handles_given = 0
+        self.is_stopped: Callable[[], bool] = bool  # a long service asks, since signals reach only the main thread
 
     def offer(self, services: dict[str, Service]) -> None:
         self._services.update(services)
@@ -101,11 +110,14 @@ class Bridge:
         supplied = [self] if hints[:1] == [Bridge] else []
         expected = [getattr(hint, "__origin__", hint) for hint in hints[len(supplied) :]]
         takes_handle = bool(expected) and isinstance(expected[0], type) and issubclass(expected[0], Handle)
+        accepted: set[tuple[type, ...]] = set()
 
         def service(*arguments: object) -> object:
             if takes_handle and arguments:
                 arguments = (self._held.get(str(arguments[0])), *arguments[1:])
-            _check_arguments(name, arguments, expected)
+            if (types := tuple(map(type, arguments))) not in accepted:
+                _check_arguments(name, arguments, expected)
+                accepted.add(types)
             try:
                 return function(*supplied, *arguments)
             except OSError as error:
