@@ -8,6 +8,16 @@ from octoflow.editor.listing import (
     list_builtins,
     list_library,
     list_module,
+    list_words,
 )
 
-__all__ = ["Declaration", "Module", "Parameter", "Signature", "list_builtins", "list_library", "list_module"]
+__all__ = [
+    "Declaration",
+    "Module",
+    "Parameter",
+    "Signature",
+    "list_builtins",
+    "list_library",
+    "list_module",
+    "list_words",
+]

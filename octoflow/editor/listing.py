@@ -14,7 +14,7 @@ from typing import Any
 from octoflow.compiler import STDLIB, Request
 from octoflow.compiler.search import is_hidden
 from octoflow.compiler.sources import read_source
-from octoflow.editor.asking import ask
+from octoflow.editor.asking import Question
 
 _NO_FILE = Request("<listing>", text="")
 # Programs can see these only because the compiler, or source that it writes, must.
@@ -111,7 +111,10 @@ class _Reader:
         text, starts = self._files[path]
         line = bisect_right(starts, start)
         found |= {"path": path, "line": line, "column": len(text[starts[line - 1] : start].decode()) + 1}
-        found["parameters"] = tuple(Parameter(**each) for each in found["parameters"])
+        found["parameters"] = tuple(
+            Parameter(each["name"], each["type"], each["default"], each["text"], each["doc"])
+            for each in found["parameters"]
+        )
         found["aliases"] = tuple(found["aliases"])
         return Signature(**found)
 
@@ -119,14 +122,21 @@ class _Reader:
 def list_module(path: str | os.PathLike[str], text: str | None = None, include: Iterable[str] = ()) -> Module:
     """Of a file, or of `text` under that name. Raises CompileError unless it and its imports parse."""
     request = Request(os.fspath(path), text, include)
-    (found,) = ask(request, "modules", paths=[request.path])
+    (found,) = Question(request, "modules", [request.path]).ask()
     return _Reader(request).module(found, found["name"])
+
+
+@cache
+def list_words() -> dict[str, list[str]]:
+    """The language's keywords, reserved (keywords), operators, types and attributes."""
+    words: dict[str, list[str]] = Question(_NO_FILE, "words").ask()
+    return words
 
 
 @cache
 def list_builtins() -> tuple[Declaration, ...]:
     """All that a program has without a `use`, in the order of the library's source."""
-    return tuple(map(_Reader(_NO_FILE).declaration, ask(_NO_FILE, "builtins", paths=[])))
+    return tuple(map(_Reader(_NO_FILE).declaration, Question(_NO_FILE, "builtins").ask()))
 
 
 @cache
@@ -135,7 +145,7 @@ def list_library() -> tuple[Module, ...]:
     files = glob("**/*.flow", root_dir=STDLIB, recursive=True)
     paths = {file.removesuffix(".flow").replace(os.sep, "/"): os.path.join(STDLIB, file) for file in files}
     names = sorted(name for name, path in paths.items() if not is_hidden(path) and name not in _TOOLCHAIN_PARTS)
-    found = ask(_NO_FILE, "modules", paths=[paths[name] for name in names])
+    found = Question(_NO_FILE, "modules", [paths[name] for name in names]).ask()
     modules = list(map(_Reader(_NO_FILE).module, found, names))
     declaring = {module.path for module in modules if module.declarations}
     return tuple(module for module in modules if module.declarations or declaring.intersection(module.imports))
