@@ -200,6 +200,12 @@ def _fmt(options: Options) -> int:
     return Formatting(options, _write, complain).run()
 
 
+def _lsp(options: Options) -> int:
+    from loader import lsp
+
+    return lsp.run(options)
+
+
 def _devices(options: Options) -> int:
     from loader import devices
     from octoflow.vulkan import NoDriver, find_devices
@@ -257,6 +263,7 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "build": _build,
     "test": _test,
     "fmt": _fmt,
+    "lsp": _lsp,
     "devices": _devices,
     "kernels list": _kernels_list,
     "kernels show": _kernels_show,

@@ -19,6 +19,7 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
                                                     -k or --filter keeps those whose names hold TEXT
        octoflow fmt [--check] FILE|DIR...           format in place, and list the files that change; - is standard
                                                     input. --check only lists them, and exits with 1 if there are any
+       octoflow lsp [-I DIR]                        serve an editor on standard input and output
        octoflow devices [--json]                    list the Vulkan devices
        octoflow devices --show-costs                print the figures that --device auto goes by
        octoflow kernels list [--json]               list the compiled kernels in the store
@@ -158,7 +159,7 @@ _ONLY_FOR = {
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
-_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "devices", "kernels")
+_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "lsp", "devices", "kernels")
 _KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
@@ -242,7 +243,7 @@ class Options:
             self.command += f" {self.files.pop(0)}"
         if self.command == "test" and not self.files:
             self.files.append(os.curdir)
-        if self.command in ("devices", "repl", "kernels list", "kernels clean"):
+        if self.command in ("devices", "repl", "lsp", "kernels list", "kernels clean"):
             if self.files:
                 raise UsageError(f"{self.command} takes no file")
         elif not self.files:

@@ -112,9 +112,10 @@ class Search:
             if self._reach and not self._reach.allows(self._real_path(path)):
                 self.seen[path] = None
                 return False
-            if self._real_path(path).startswith(_TOOLCHAIN):
+            real_path = self._real_path(path)
+            if real_path.startswith(_TOOLCHAIN):
                 return os.path.isfile(path)
-            self.seen[path] = probe(path)
+            self.seen[path] = self.seen[real_path] if real_path in self.seen else probe(path)
         return self.seen[path] is not None
 
     def find_module(self, importer: str, name: str) -> str:
