@@ -100,8 +100,7 @@ class Suite:
 
     def _run_file(self, path: str) -> Iterator[Outcome]:
         try:
-            pinned: dict[str, bytes | None] = {path: read_source(path)}
-            tests = self._find(path, pinned)
+            tests = self._find(path)
             runnable = [name for name, obstacle in tests.items() if not obstacle]
             unit = self._compile(path, runnable) if runnable else None
         except CompileError as error:
@@ -113,9 +112,9 @@ class Suite:
             else:
                 yield _Trial(self, unit, runnable.index(name)).run(path, name)
 
-    def _find(self, path: str, pinned: dict[str, bytes | None]) -> dict[str, str]:
+    def _find(self, path: str) -> dict[str, str]:
         """The names in order, each with what keeps it from running, if anything. None is passed over in silence."""
-        declared = Declarations(self.compiler.on_cpu(), path, pinned)
+        declared = Declarations(self.compiler.on_cpu(), path, {path: read_source(path)})
         tests: dict[str, str] = {}
         for name in declared.function_names:
             if not name.startswith(_PREFIX) or self.name_filter not in name:
@@ -135,7 +134,7 @@ class Suite:
     def _compile(self, path: str, names: list[str]) -> Unit:
         folder, file = os.path.split(path)
         quoted = file.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        arms = "".join(f"case {number}  {name}()\n" for number, name in enumerate(names))
+        arms = "".join(f"case {number}  runner_judge({name}())\n" for number, name in enumerate(names))
         script = f'use "stdlib/compiler/runner_support"\nuse "{quoted}"\nmatch runner_chosen_test()\n{arms}end\n'
         # It lies beside the file, so that source which a test compiles finds the same modules as in a run.
         request = Request(os.path.join(folder or os.curdir, "<tests>"), text=script)
