@@ -27,5 +27,5 @@ def _walk(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
             continue
         if os.path.isdir(path) and not os.path.islink(path):
             yield from _walk(path, is_wanted)
-        elif name.endswith(".flow") and os.path.isfile(path) and is_wanted(name):
+        elif name.lower().endswith(".flow") and os.path.isfile(path) and is_wanted(name):
             yield path

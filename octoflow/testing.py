@@ -68,7 +68,7 @@ def run_tests(
 
 
 def is_test_file(name: str) -> bool:
-    return name.startswith(_PREFIX) or name.endswith("_test.flow")
+    return name.startswith(_PREFIX) or name.lower().endswith("_test.flow")
 
 
 @dataclass
@@ -172,6 +172,7 @@ class _Trial:
         suite = self._suite
         bridge = Bridge(suite.permissions, suite.args)
         bridge.offer({"chosen_test": lambda: self._number, "failed_comparison": self._note, "read_line": lambda: ""})
+        bridge.offer({"write_error": lambda text: self._capture(text.encode())})
         has_signals = threading.current_thread() is threading.main_thread() and sys.platform != "win32"
         machine = Machine(suite.compiler.runtime(), bridge, self._capture, suite.max_memory or 0)
         try:

@@ -122,7 +122,7 @@ def respaced(parts, rng):
         elif after == "=":
             parts[at] = gap and space(1)
         else:
-            parts[at] = space(int(bool(gap) and not set(before + after) & set("()[],") or '"' in before + after))
+            parts[at] = space(int((bool(gap) and not set(before + after) & set("()[],")) or '"' in before + after))
     return "".join(parts)
 
 
