@@ -73,7 +73,7 @@ class Children:
                 raise MemoryError  # which, unlike a fault, the child cannot catch
             output.extend(data)
 
-        reach = Reach(self._reach.include, bridge)
+        reach = Reach(self._reach.include, bridge, self._reach.app)
         request = Request(_NAME, text=source, include=reach.include, lasting=False)
         if self._native is None:
             self._compiler.compile(request.changed(emit="names"), reach)  # which says what it may import

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from bootstrap.errors import FlowExit, FlowFault
 from octoflow import failures
 from octoflow.api.signatures import Declarations
-from octoflow.compiler import CompileError, Compiler, Request, Unit
+from octoflow.compiler import STDLIB, CompileError, Compiler, Request, Unit
 from octoflow.compiler.sources import read_source
 from octoflow.folders import flow_files
 from octoflow.kernels import KernelOptions, attach
@@ -27,6 +27,7 @@ from octoflow.run import require_device
 from octoflow.services import Bridge
 
 _PREFIX = "test_"
+_SUPPORT = os.path.join(STDLIB, "compiler", "runner_support.flow")
 _KEPT_OUTPUT = 1 << 16  # bytes, from the end
 _WAITING_SERVICES = {"sleep", "execute", "http_request"}
 
@@ -100,9 +101,10 @@ class Suite:
 
     def _run_file(self, path: str) -> Iterator[Outcome]:
         try:
-            tests = self._find(path)
+            text = read_source(path)
+            tests = self._find(path, text)
             runnable = [name for name, obstacle in tests.items() if not obstacle]
-            unit = self._compile(path, runnable) if runnable else None
+            unit = self._compile(path, text, runnable) if runnable else None
         except CompileError as error:
             yield Outcome(path, "", str(error))
             return
@@ -112,17 +114,15 @@ class Suite:
             else:
                 yield _Trial(self, unit, runnable.index(name)).run(path, name)
 
-    def _find(self, path: str) -> dict[str, str]:
+    def _find(self, path: str, text: bytes) -> dict[str, str]:
         """The names in order, each with what keeps it from running, if anything. None is passed over in silence."""
-        declared = Declarations(self.compiler.on_cpu(), path, {path: read_source(path)})
+        declared = Declarations(self.compiler.on_cpu(), path, {path: text})
         tests: dict[str, str] = {}
         for name in declared.function_names:
             if not name.startswith(_PREFIX) or self.name_filter not in name:
                 continue
             if name in tests:
                 tests[name] = "it is defined twice, and the second hides the first"
-            elif not path.endswith(".flow"):
-                tests[name] = "the name of its file does not end in .flow"
             elif name not in declared.functions:
                 tests[name] = "it is private"
             elif not all(parameter.is_optional for parameter in declared.functions[name].positional):
@@ -131,14 +131,13 @@ class Suite:
                 tests[name] = ""
         return tests
 
-    def _compile(self, path: str, names: list[str]) -> Unit:
-        folder, file = os.path.split(path)
-        quoted = file.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    def _compile(self, path: str, text: bytes, names: list[str]) -> Unit:
         arms = "".join(f"case {number}  runner_judge({name}())\n" for number, name in enumerate(names))
-        script = f'use "stdlib/compiler/runner_support"\nuse "{quoted}"\nmatch runner_chosen_test()\n{arms}end\n'
+        script = f"use support\nuse subject\nmatch runner_chosen_test()\n{arms}end\n"
         # It lies beside the file, so that source which a test compiles finds the same modules as in a run.
-        request = Request(os.path.join(folder or os.curdir, "<tests>"), text=script)
-        return self.compiler.unit(self.template.changed(path=request.path, pinned=request.pinned, watches_asserts=True))
+        main = os.path.join(os.path.dirname(path) or os.curdir, "<tests>")
+        pinned, links = {main: script.encode(), path: text}, {main: {"support": _SUPPORT, "subject": path}}
+        return self.compiler.unit(self.template.changed(path=main, pinned=pinned, links=links, watches_asserts=True))
 
 
 class _Trial:

@@ -82,6 +82,19 @@ def test_modules_of_one_name_stay_apart(compiler, tmp_path):
     assert run(compiler, tmp_path / "a.app", data) == "1\n2\n"
 
 
+def test_source_made_at_run_time_finds_the_packed_modules(compiler, tmp_path):
+    shutil.copytree(APPS, tmp_path / "private")
+    source = r"""
+        use "lib/prices"
+        use "stdlib/compiler/api"
+        let text = "use \"lib/prices\" kernel k(a: [int]) -> int return with_tax(a[thread_id()]) end"
+        print(rt_dispatch(rt_load_pipeline_from_bytes(octo_compile(text)), [4], 1))
+        print_raw(compile_and_run_gpu("use \"lib/prices\" print(with_tax(5))", []).output)"""
+    data, _ = app.build_app(compiler, Request(str(tmp_path / "private/shop/other.flow"), text=source))
+    shutil.rmtree(tmp_path / "private")
+    assert run(compiler, tmp_path / "a.app", data) == "[8]\n10\n"
+
+
 def test_any_damage_is_refused(tmp_path):
     def complaint(data):
         (tmp_path / "a.app").write_bytes(data)

@@ -70,7 +70,7 @@ PASSES = [
 @pytest.fixture(scope="module")
 def outcomes(compiler, tmp_path_factory):
     bodies = [*COMPARISONS, *DIFFERENCES, *FAILURES, *PASSES]
-    path = tmp_path_factory.mktemp('a "b"') / "all_test.flow"
+    path = tmp_path_factory.mktemp('a "b"') / "all_test.FLOW"
     path.write_text(SETUP + "".join(f"fn test_{at}()\n  {body}\nend\n" for at, body in enumerate(bodies)))
     return dict(zip(bodies, run_tests([path.parent], "cpu"), strict=True))
 

@@ -36,6 +36,7 @@ class Exchange:
         self.request = request
         self.phases: dict[str, float] = {}
         self._search = Search(request.path, request.include, request.pinned, reach)
+        self._given_links = request.links or (reach.app.links if reach and reach.app else {})
         self._links: dict[tuple[str, str], str] = {}
         self._answers: dict[str, Any] = {}
         self._addresses: dict[tuple[str, str], int] = {}
@@ -88,7 +89,7 @@ class Exchange:
         }
 
     def _find_module(self, importer: str, name: str) -> str:
-        given = self.request.links.get(importer)
+        given = self._given_links.get(importer)
         found = self._search.find_module(importer, name) if given is None else self._search.linked(given.get(name, ""))
         self._links[importer, name] = found
         return found

@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from octoflow.compiler.request import Request
     from octoflow.machine import Machine
     from octoflow.services import Bridge
 
@@ -46,11 +47,12 @@ def is_hidden(real_path: str) -> bool:
 
 class Reach:
     """What source that a program makes may import: the library, what lies under the folders in `include`, and
-    whatever else that program may read."""
+    whatever else that program may read. `app` is the request of a program whose files are on no disk."""
 
-    def __init__(self, include: tuple[str, ...], bridge: Bridge) -> None:
+    def __init__(self, include: tuple[str, ...], bridge: Bridge, app: Request | None = None) -> None:
         self.include = include
         self.bridge = bridge
+        self.app = app
 
     @classmethod
     def of_program(cls, path: str, include: Iterable[str], bridge: Bridge) -> Reach:
@@ -61,7 +63,9 @@ class Reach:
     @classmethod
     def of_machine(cls, machine: Machine) -> Reach:
         request = machine.units[1].request
-        return cls.of_program(request.path, request.include, machine.bridge)  # type: ignore[arg-type]
+        reach = cls.of_program(request.path, request.include, machine.bridge)  # type: ignore[arg-type]
+        reach.app = request if request.links else None
+        return reach
 
     def allows(self, real_path: str) -> bool:
         folders = (os.path.join(os.path.realpath(each), "") for each in self.include)
@@ -109,6 +113,9 @@ class Search:
 
     def _exists(self, path: str) -> bool:
         if path not in self.seen:
+            if self._reach and self._reach.app and (packed := self._reach.app.pinned.get(os.path.normpath(path))):
+                self.seen[path] = packed
+                return True
             if self._reach and not self._reach.allows(self._real_path(path)):
                 self.seen[path] = None
                 return False
@@ -130,10 +137,10 @@ class Search:
         return self._found[asked]
 
     def linked(self, path: str) -> str:
-        """The same, where the file is given: it must be pinned, or be one of the library's that programs may use."""
-        if self.seen.get(path) is not None:
-            return path
-        return path if path.startswith(_LIBRARY) and not is_hidden(path) and os.path.isfile(path) else ""
+        """The same, where the file is given: a pinned one, an app's, or one of the library's that programs may use."""
+        if path.startswith(_LIBRARY) and path not in self.seen:
+            return path if not is_hidden(path) and os.path.isfile(path) else ""
+        return self._names.setdefault(self._real_path(path), path) if path and self._exists(path) else ""
 
     def _look_for(self, importer: str, name: str) -> str:
         if "\0" in name:
