@@ -106,10 +106,11 @@ def _is_app(path: str) -> bool:
         return file.read(1) == b"\xf8"
 
 
-def _run(options: Options) -> int:
+def _run(options: Options, made: Request | None = None) -> int:
+    """Runs the file, or else a program that a command has `made`."""
     bridge = Bridge(options.permissions, options.args)
     with _Job(options) as job:
-        request, unit = job.request(options.files[0]), None
+        request, unit = made or job.request(options.files[0]), None
         if _is_app(request.path):
             from loader.apps import request_for_app
 
@@ -206,6 +207,13 @@ def _lsp(options: Options) -> int:
     return lsp.run(options)
 
 
+def _intents(options: Options) -> int:
+    from loader.intents import Intents
+
+    intents = Intents(options, _show, complain, _run)
+    return {"intent": intents.intent, "prompt": intents.prompt, "ask": intents.ask}[options.command]()
+
+
 def _devices(options: Options) -> int:
     from loader import devices
     from octoflow.vulkan import NoDriver, find_devices
@@ -264,6 +272,9 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "test": _test,
     "fmt": _fmt,
     "lsp": _lsp,
+    "intent": _intents,
+    "prompt": _intents,
+    "ask": _intents,
     "devices": _devices,
     "kernels list": _kernels_list,
     "kernels show": _kernels_show,

@@ -20,6 +20,10 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow fmt [--check] FILE|DIR...           format in place, and list the files that change; - is standard
                                                     input. --check only lists them, and exits with 1 if there are any
        octoflow lsp [-I DIR]                        serve an editor on standard input and output
+       octoflow intent FILE [-o OUT] [--run]        turn a JSON or YAML intent into a program; --schema prints the schema
+       octoflow prompt [MODULE...] [--long]         print what a language model needs to write intents; --domain takes
+                                                    some of tables,series,arrays,math,text,images
+       octoflow ask "REQUEST" [FILE...] [--run]     have a language model write the program, and show it
        octoflow devices [--json]                    list the Vulkan devices
        octoflow devices --show-costs                print the figures that --device auto goes by
        octoflow kernels list [--json]               list the compiled kernels in the store
@@ -43,6 +47,16 @@ Permissions (a program has none unless they are given; repeat one to give severa
   --allow-read[=PATH]   --allow-write[=PATH]   --allow-net[=HOST]
   --allow-exec[=NAME]   --allow-env[=NAME]     --allow-ffi[=NAME]
 
+Asking (a key is read from OCTOFLOW_API_KEY)
+  --endpoint URL             an OpenAI-compatible server, such as http://localhost:8080/v1; or set OCTOFLOW_ENDPOINT
+  --local                    run a model on this machine instead
+  --model NAME               the server's model (or set OCTOFLOW_MODEL); with --local, a hub name or a folder
+  --use MODULE               offer this module's functions too
+  --header, --no-header      whether the first row of each CSV file names its columns
+  --retries N                how often to ask again after a refused answer; 2 by default
+  --wait SECONDS             how long one answer may take; 600 by default
+  --unconstrained, --long    do not hold decoding to the schema; send the long prompt
+
 Compiling
   -I DIR                     also look for modules in DIR
   --compile-on auto|cpu|gpu  where the compiler's passes run; a driver may take minutes over the first use of gpu
@@ -59,6 +73,7 @@ Compiled code is stored; OCTOFLOW_CACHE moves the store, and OCTOFLOW_CACHE_SIZE
 
 _EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv", "app")
 _LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
+_LONGEST_WAIT = 86400
 
 
 class UsageError(Exception):
@@ -106,6 +121,12 @@ def _folder(text: str) -> str:
     return text
 
 
+def _retries(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 3):
+        raise ValueError("a number from 0 to 99")
+    return int(text)
+
+
 def _drawing(text: str) -> str:
     if not text.lower().endswith((".dot", ".mmd")):
         raise ValueError("the name of a .dot or .mmd file")
@@ -136,9 +157,14 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--trace": str,
     "--output": str,
     "--include": _folder,
+    **dict.fromkeys(("--endpoint", "--model", "--use", "--domain"), str),
+    "--retries": _retries,
+    "--wait": lambda text: _positive(text, _LONGEST_WAIT, "a positive number of seconds, up to a day"),
 }
 _SWITCHES: tuple[str, ...] = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
 _SWITCHES += ("--profile", "--json", "--all", "--show-costs", "--check")
+_ASKING_SWITCHES = ("--local", "--header", "--no-header", "--unconstrained")
+_SWITCHES += ("--run", "--schema", "--long", *_ASKING_SWITCHES)
 _SHORT = {"-o": "--output", "-I": "--include", "-k": "--filter", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
 _ONLY_FOR = {
@@ -146,7 +172,12 @@ _ONLY_FOR = {
     "--emit": ("build",),
     "--check": ("fmt",),
     "--filter": ("test",),
-    "--output": ("build", "kernels show"),
+    "--output": ("build", "kernels show", "intent", "ask"),
+    "--run": ("intent", "ask"),
+    "--schema": ("intent",),
+    "--domain": ("prompt",),
+    **dict.fromkeys(("--use", "--long"), ("prompt", "ask")),
+    **dict.fromkeys(("--endpoint", "--model", "--retries", "--wait", *_ASKING_SWITCHES), ("ask",)),
     "--json": ("devices", "kernels list", "kernels show"),
     "--show-costs": ("devices",),
     "--costs": ("run", "repl", "test", "devices"),
@@ -154,12 +185,12 @@ _ONLY_FOR = {
     "--all": ("kernels clean",),
     "--trace": ("run", "repl", "check", "build", "kernels build"),
     "--profile": ("run", "repl", "check", "build", "kernels build"),
-    "--timeout": ("run", "repl", "test"),
+    "--timeout": ("run", "repl", "test", "intent", "ask"),
     "--": ("run", "repl", "test", "check"),
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
-_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "lsp", "devices", "kernels")
+_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "lsp", "intent", "prompt", "ask", "devices", "kernels")
 _KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
@@ -175,7 +206,10 @@ class Options:
     costs: dict[str, float] | None = None
     draw_plan: str | None = None
     show_costs = check = False
-    filter = ""
+    filter = endpoint = model = domain = ""
+    retries: int | None = None
+    wait: float | None = None
+    run = schema = long = local = header = no_header = unconstrained = False
     stats: str | None = None
     trace: str | None = None
     output: str | None = None
@@ -185,6 +219,7 @@ class Options:
         self.command = "run"
         self.files: list[str] = []
         self.include: list[str] = []
+        self.use: list[str] = []
         self.args: list[str] = []
         self._grants: list[str] = []
         self._given: set[str] = set()
@@ -223,7 +258,8 @@ class Options:
                 setting = _READERS[name](value)
             except ValueError as error:
                 raise UsageError(f"{spelled} takes {error}, not {value!r}") from None
-            setattr(self, attribute, [*self.include, setting] if name == "--include" else setting)
+            is_repeatable = name in ("--include", "--use")
+            setattr(self, attribute, [*getattr(self, attribute), setting] if is_repeatable else setting)
         elif name not in (*_SWITCHES, "--help", "--version"):
             raise UsageError(f"unknown option {word}{_suggestion(name, (*_READERS, *_SWITCHES, *_PERMISSIONS))}")
         elif joined:
@@ -243,13 +279,14 @@ class Options:
             self.command += f" {self.files.pop(0)}"
         if self.command == "test" and not self.files:
             self.files.append(os.curdir)
-        if self.command in ("devices", "repl", "lsp", "kernels list", "kernels clean"):
+        if self.command in ("devices", "repl", "lsp", "kernels list", "kernels clean") or self.schema:
             if self.files:
                 raise UsageError(f"{self.command} takes no file")
-        elif not self.files:
-            wanted = "kernel" if self.command == "kernels show" else "file"
-            raise UsageError(f"there is no {wanted} to {self.command.removeprefix('kernels ')}")
-        elif len(self.files) > 1 and self.command not in ("check", "test", "fmt", "kernels build"):
+        elif not self.files and self.command != "prompt":
+            wanted = {"kernels show": "kernel", "ask": "request"}.get(self.command, "file")
+            verb = "translate" if self.command == "intent" else self.command.removeprefix("kernels ")
+            raise UsageError(f"there is no {wanted} to {verb}")
+        elif len(self.files) > 1 and self.command not in ("check", "test", "fmt", "prompt", "ask", "kernels build"):
             advice = "; put the program's arguments after --" if self.command == "run" else ""
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
         for name, commands in _ONLY_FOR.items():

@@ -52,7 +52,10 @@ class Variable:
 
 @dataclass(frozen=True)
 class Report:
-    """`holds` are the steps that make a stream whole, and `flags` the permissions that the run may need."""
+    """`holds` are the steps that make a stream whole, and `flags` the permissions that the run may need.
+
+    `followed` has the builtins that preflight can try on samples, each with the kind of permission it needs, or "".
+    """
 
     errors: list[Finding]
     warnings: list[Finding]
@@ -61,6 +64,7 @@ class Report:
     flags: list[str]
     peak_bytes: int
     notes: list[str]
+    followed: dict[str, str]
 
 
 def preflight(
@@ -73,9 +77,11 @@ def preflight(
     """Raises CompileError if the program does not compile.
 
     `permissions` and `args` are the run's, or None if they are not known; no file is opened without permission.
-    `inputs` describes files by path, as a map of column types, an array's element type, "image" or "video".
+    `inputs` describes files by path, as a map of column types, an array's element type, "image" or "video", or as
+    "table" if its columns are not known.
     """
-    text = request.pinned.get(request.path) or read_source(request.path)
+    pinned = request.pinned.get(request.path)
+    text = read_source(request.path) if pinned is None else pinned
     request = request.changed(aim="check", emit="check", pinned=request.pinned | {request.path: text})
     compiler.compile(request)
     host = Host(permissions, inputs or {}, args)
@@ -94,4 +100,4 @@ def preflight(
     if host.has_sampled or peak > 2 * PROCESS_BYTES:
         rest = ", and whatever depends on sizes that are not known yet" if found["is_partial"] else ""
         notes.append(f"peak memory: about {show_size(peak)}{rest}")
-    return Report(errors, warnings, holds, variables, list(host.flags), peak, notes)
+    return Report(errors, warnings, holds, variables, list(host.flags), peak, notes, found["followed"])

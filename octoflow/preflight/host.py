@@ -33,6 +33,7 @@ class Host:
                 "write_video": lambda path: "",
                 "arguments": lambda: args,
                 "is_described": inputs.__contains__,
+                "rows_are_made_up": lambda: bool(inputs) and not self.has_sampled,
                 "real_path": _real_path,
                 "show_size": lambda size: show_size(int(size)),
                 "permit": self._permit,

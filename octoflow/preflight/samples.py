@@ -114,12 +114,14 @@ def described(description: Mapping[str, str] | str, is_picture: bool) -> object:
     """Made-up rows of the described types."""
     if is_picture:
         return _picture(0, 0, description == "video")
-    if isinstance(description, str):
+    if description == "table":
+        chunk = Chunk(["..."], [_made_up("float")])
+    elif isinstance(description, str):
         chunk = Chunk(None, [_made_up(description)])
     else:
         chunk = Chunk(list(description), [_made_up(kind) for kind in description.values()])
-    unknown = dict.fromkeys(("is_all", "is_counted", "is_open", "is_large", "is_stream", "is_endless"), False)
-    return {"chunk": chunk_for_program(chunk), "rows": len(chunk), **unknown}
+    unknown = dict.fromkeys(("is_all", "is_counted", "is_large", "is_stream", "is_endless"), False)
+    return {"chunk": chunk_for_program(chunk), "rows": len(chunk), "is_open": description == "table", **unknown}
 
 
 def _made_up(kind: str) -> Column:
