@@ -20,7 +20,7 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow fmt [--check] FILE|DIR...           format in place, and list the files that change; - is standard
                                                     input. --check only lists them, and exits with 1 if there are any
        octoflow lsp [-I DIR]                        serve an editor on standard input and output
-       octoflow intent FILE [-o OUT] [--run]        turn a JSON or YAML intent into a program; --schema prints the schema
+       octoflow intent FILE [-o OUT] [--run]        turn a JSON or YAML intent into a program; --schema prints its form
        octoflow prompt [MODULE...] [--long]         print what a language model needs to write intents; --domain takes
                                                     some of tables,series,arrays,math,text,images
        octoflow ask "REQUEST" [FILE...] [--run]     have a language model write the program, and show it

@@ -24,7 +24,8 @@ _ROW_RULES = """\
 The steps marked * take a list of expressions over columns instead, such as "price > 3" or "total = price * qty".
 Expressions have + - * / % == != < <= > >= && || !, if a then b else c, 'text', `a column with spaces`, and calls."""
 _FURTHER_RULES = """\
-A step may be an expression of earlier names: {"name": "gap", "expr": "high - low"}. So may an argument: {"expr": "2 * risk"}.
+A step may be an expression of earlier names: {"name": "gap", "expr": "high - low"}.
+So may an argument: {"expr": "2 * risk"}.
 An output may be a chart: {"plot": "chart.png", "args": ["kind = 'bar'", "y = total"]}. Several names may be outputs.
 A series step takes an array, or each column of numbers of a table, or one column inside derive: "s = ema(price, 0.1)".
 After group_by, steps work on each group. A date compares with text: "opened >= '2024-03-01'"."""
