@@ -13,7 +13,7 @@ from pygls.lsp.client import LanguageClient
 from benchmarks.measure import ROOT
 
 _T = TypeVar("_T")
-_PATIENCE = 30  # seconds; the first answer may wait for the compiler to be built
+_PATIENCE = 300  # seconds; the first answer may wait for the compiler to be built
 
 
 class Editor:
