@@ -6,7 +6,7 @@ from typing import NoReturn
 from bootstrap.conversions import convert, mismatch, whole
 from bootstrap.errors import FlowFault
 from bootstrap.printing import show
-from bootstrap.types import Function, Member, Packed, Record, Type, Value, items_of, shape_of, type_of
+from bootstrap.types import Function, Member, Packed, Record, Type, Value, is_collection, items_of, shape_of, type_of
 
 
 def bounds_message(index: int, length: int) -> str:
@@ -77,6 +77,7 @@ def set_field(value: Value, base: Value, name: str) -> None:
 
 def elements(iterable: Value) -> list[Value]:
     """What a `for` loop visits: a copy, so that the loop may change the original."""
+    iterable = iterable.contents() if is_collection(iterable) else iterable
     return list(items_of(iterable)) if isinstance(iterable, list | Packed | dict | str) else mismatch(iterable, "array")
 
 

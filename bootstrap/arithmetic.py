@@ -16,7 +16,9 @@ from bootstrap.types import (
     STRING,
     Type,
     Value,
+    extent_of,
     fields_of,
+    is_collection,
     items_of,
     operand_type,
     promote,
@@ -165,6 +167,9 @@ def _equal(left: Value, right: Value, literals: int, assumed: set[tuple[int, int
     if (id(left), id(right)) in assumed:
         return True
     assumed.add((id(left), id(right)))
+    if is_collection(left) and not isinstance(extent_of(left), dict):
+        items = items_of(left.contents()), items_of(right.contents())
+        return len(left) == len(right) and all(_equal(*pair, 0, assumed) for pair in zip(*items, strict=True))
     if own.is_array:
         if shape_of(left) != shape_of(right):
             return False

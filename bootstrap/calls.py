@@ -18,8 +18,7 @@ _LAUNCH_OPTIONS = ("grid", "block")
 
 def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code:
     """A user function comes first, then a variable if it holds a function, then a builtin."""
-    qualifier = node.annotation
-    if definition := scope.module.find("function", node, qualifier):
+    if definition := scope.module.find_callee(node):
         if _is_stage(definition) and not scope.in_kernel and node.kind != "entry":
             return _apply_stage(scope, node, definition, positional, named)
         return _call_definition(scope, node, definition, positional, named)
@@ -108,7 +107,7 @@ def function_value(scope: Scope, node: Node, qualifier: Node | None) -> Code:
         parameters = definition.parameters
         required = max((at + 1 for at, parameter in enumerate(parameters) if not parameter.children), default=0)
         counts = list(range(required, len(parameters) + 1))
-    elif len(counts) != 1:
+    elif not counts:
         raise scope.module.error(node, f"there is no value named {node.text}")
     entries = []
     for count in counts:

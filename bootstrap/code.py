@@ -124,7 +124,7 @@ def widen(code: Code, type: Type) -> Code:
 
 def convertible(source: Type, target: Type) -> bool:
     """Whether some value of `source` meets the annotation `target`."""
-    if source is target or source is ANY or target is ANY:
+    if source is target or source is ANY or target is ANY or source.family is target:
         return True
     if source.is_array and target.is_array:
         both_sized = source.element.is_sized and target.element.is_sized

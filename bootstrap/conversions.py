@@ -16,6 +16,7 @@ from bootstrap.types import (
     Packed,
     Type,
     Value,
+    is_collection,
     items_of,
     promote,
     round32,
@@ -55,7 +56,10 @@ class View:
 
 
 def mismatch(value: Value, wanted: str) -> NoReturn:
-    raise FlowFault(f"expected {wanted}, got {type_of(value).kind}")
+    own = type_of(value)
+    if is_collection(value):
+        raise FlowFault(f"expected {wanted}, got a {own.name}; to_array(x) gives its items")
+    raise FlowFault(f"expected {wanted}, got {f'{own.family.name}.{own.name}' if own.family else own.kind}")
 
 
 def unconvertible(value: Value, target: Type) -> NoReturn:
@@ -64,7 +68,7 @@ def unconvertible(value: Value, target: Type) -> NoReturn:
 
 def convert(value: Value, target: Type) -> Value:
     """The raw form of a boxed value that meets an annotation."""
-    if target is ANY or (type(value) is target.holder and not target.is_sized):
+    if target is ANY or (type(value) is target.holder and not target.is_sized) or type_of(value).family is target:
         return value
     if target.is_integer:
         if isinstance(value, int):

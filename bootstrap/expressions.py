@@ -56,6 +56,8 @@ def _name(scope: Scope, node: Node, qualifier: Node | None = None) -> Code:
 
 
 def _member(scope: Scope, enum: Definition, node: Node) -> Code:
+    if variant := enum.variants.get(node.text):
+        return Code(f"{scope.program.loader.defined_type(variant).symbol}.holder()", ANY)
     type = scope.program.loader.defined_type(enum)
     for member in type.members:
         if member.name == node.text:
@@ -169,6 +171,22 @@ def _lambda(scope: Scope, node: Node) -> Code:
     return Code(f"{EFFECT}Function({{{len(names)}: lambda {header}: {result}}})", FUNCTION)
 
 
+def pattern_test(scope: Scope, subject: Code, pattern: Node) -> str:
+    """Python for whether the subject, which may be read many times, matches."""
+    if pattern.kind == "blank":
+        scope.bound[pattern.start] = subject
+        return "True"
+    if pattern.kind != "unpack":
+        return operators.binary("==", subject, expression(scope, pattern)).text
+    maker = scope.module.find_callee(pattern)
+    if not maker or maker.node.kind != "struct" or len(maker.parameters) != len(pattern.children):
+        raise scope.module.error(pattern, f"there is no struct or member {pattern.text} with these fields")
+    type = scope.program.loader.defined_type(maker)
+    parts = [operators.get_field(Code(subject.text, type), field) for field in type.fields]
+    tests = [pattern_test(scope, part, each) for part, each in zip(parts, pattern.children, strict=True)]
+    return f"({' and '.join([f'type({subject.text}) is {type.symbol}.holder', *tests])})"
+
+
 def _call(scope: Scope, node: Node) -> Code:
     positional = [expression(scope, child) for child in node.children if child.kind != "named"]
     named = [(child, expression(scope, child.children[0])) for child in node.children if child.kind == "named"]
@@ -179,6 +197,7 @@ def _call(scope: Scope, node: Node) -> Code:
 _SELF_MARKING: dict[str, Callable[[Scope, Node], Code]] = {
     "binary": _binary,
     "name": _name,
+    "bound": lambda scope, node: scope.bound[node.start],
     "int": _number,
     "float": _number,
     "string": lambda scope, node: Code(ascii(node.text), STRING),

@@ -39,7 +39,7 @@ def _to_host(value: Value) -> Value:
         return bytes(value) if value.element is U8 else [_to_host(item) for item in items_of(value)]
     if isinstance(value, list):
         return [_to_host(item) for item in value]
-    if isinstance(value, dict | Record):
+    if isinstance(value, dict) or (isinstance(value, Record) and not value.flow_type.family and not value.contents):
         entries = value if isinstance(value, dict) else fields_of(value)
         return {_to_host(key): _to_host(item) for key, item in entries.items()}
     if isinstance(value, Member):

@@ -25,6 +25,8 @@ class Definition:
         self.symbol = f"m{module.index}at{node.start}_{node.text}"  # its name in generated code
         self.declarations = [node]  # of a variable: every let and for that sets it
         self.type: Type | None = None  # of a struct or enum, once `Loader.defined_type` has made it
+        self.family: Definition | None = None  # of a variant: its enum
+        self.variants: dict[str, Definition] = {}  # of an enum with values
 
     @property
     def parameters(self) -> list[Node]:
@@ -40,7 +42,7 @@ class Module:
         self.tree = parse(source)
         self.imports: dict[Node, Module] = {}  # by `use` statement
         self.builtins: list[Definition] = []
-        # By namespace (function, type, variable or member) and name. Only a member can have several.
+        # By namespace (function, type, variable, member or variant) and name. Only the last two can have several.
         self.definitions: dict[tuple[str, str], list[Definition]] = {}
         self._found: dict[tuple[str, str], list[Definition]] = {}
         self._collect(self.tree, top_level=True)
@@ -75,6 +77,10 @@ class Module:
         if node.kind == "enum":
             for member in node.children:
                 self.definitions.setdefault(("member", member.text), []).append(definition)
+                if member.kind == "struct":
+                    variant = definition.variants[member.text] = Definition(self, member, definition.attributes)
+                    variant.family = definition
+                    self.definitions.setdefault(("variant", member.text), []).append(variant)
         elif node.kind in ("fn", "kernel"):
             self._collect(node.children[-1], top_level=False)
 
@@ -113,6 +119,18 @@ class Module:
         if len(found) > 1:
             raise self.error(node, f"{node.text} is ambiguous")
         return found[0] if found else None
+
+    def find_callee(self, node: Node) -> Definition | None:
+        """The function, type or variant that a call or an unpack names: whichever is nearest."""
+        qualifier = node.annotation
+        if qualifier and (enum := self.find("type", qualifier)) and node.text in enum.variants:
+            return enum.variants[node.text]
+        function = self.find("function", node, qualifier)
+        if function and function.module is self:
+            return function
+        levels = self.modules_named(qualifier.text)[0].levels if qualifier else self.levels
+        found = [each for each in (function, self.find("variant", node, qualifier)) if each]
+        return next((each for level in levels for each in found if each.module in level), function)
 
     def error(self, node: Node, message: str) -> SourceError:
         return self.source.error(node.start, message)
@@ -185,9 +203,10 @@ class Loader:
         if definition.type:
             return definition.type
         node, module = definition.node, definition.module
-        names = [child.text for child in node.children]
-        make = enum_type if node.kind == "enum" else record_type
+        names = [child.text for child in node.children if child.kind != "struct"]
+        make = enum_type if node.kind == "enum" and not definition.variants else record_type
         result = definition.type = self.namespace[definition.symbol] = make(node.text, definition.symbol, names)
+        result.family = self.defined_type(definition.family) if definition.family else None
         for field in definition.parameters:  # only now, since a field may mention its own struct
             result.fields[field.text] = self.annotated_type(module, field.annotation)
         return result

@@ -191,7 +191,9 @@ class Parser:
             case = Node("case", self.advance().start, "", [self.expression()])
             while self.accept(","):
                 case.children.append(self.expression())
+            bindings = [let for pattern in case.children for let in _reread_as_pattern(pattern)]
             case.children.append(self.block())
+            case.children[-1].children[:0] = bindings
             children.append(case)
         return self.close_branches(Node("match", start, "", children))
 
@@ -262,8 +264,14 @@ class Parser:
     def type_declaration(self, keyword: str, start: int) -> Node:
         node = self.name(keyword)
         self.expect("(")
-        node.children = self.listed(self.annotated_name if keyword == "struct" else self.name, ")")
+        node.children = self.listed(self.annotated_name if keyword == "struct" else self.member, ")")
+        if any(member.kind == "struct" for member in node.children):
+            node.children = [Node("struct", each.start, each.text, each.children) for each in node.children]
         return node
+
+    def member(self) -> Node:
+        has_fields = self.peek().kind == "(" and not self.peek().starts_line
+        return self.type_declaration("struct", self.token.start) if has_fields else self.name()
 
     def use(self, keyword: str, start: int) -> Node:
         return self.string("use") if self.token.kind == "string" else self.name("use")
@@ -456,6 +464,17 @@ class Parser:
         except SourceError:
             return None
         return Node("hole", offsets[0], precision[1] if precision else "", [value])
+
+
+def _reread_as_pattern(node: Node, is_root: bool = True) -> list[Node]:
+    """Makes unpacks of calls with a capital, and blanks of their other names. Gives the lets that bind those."""
+    if node.kind == "call" and node.text[0].isupper():
+        node.kind = "unpack"
+        return [let for part in node.children for let in _reread_as_pattern(part, is_root=False)]
+    if is_root or node.kind != "name" or node.text[0].isupper() or node.text == "none":
+        return []
+    node.kind = "blank"
+    return [] if node.text == "_" else [Node("let", node.start, node.text, [Node("bound", node.start, node.text)])]
 
 
 _STATEMENTS: dict[str, Callable[[Parser, str, int], Node]] = {

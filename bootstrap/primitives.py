@@ -35,7 +35,9 @@ from bootstrap.types import (
     Record,
     Type,
     Value,
+    extent_of,
     fields_of,
+    is_collection,
     items_of,
     promote,
     shape_of,
@@ -70,7 +72,9 @@ def primitive(names: str, *parameters: Type, result: Type = NONE) -> Callable[[_
 primitive("str to_str", ANY, result=STRING)(show)
 primitive("fixed", FLOAT, INT, result=STRING)(fixed)
 primitive("compare", ANY, ANY, result=INT)(arithmetic.compare)
-primitive("type_of", ANY, result=STRING)(lambda value: type_of(value).kind)
+primitive("type_of", ANY, result=STRING)(lambda value: "enum" if (own := type_of(value)).family else own.kind)
+primitive("is_union_value", ANY, result=BOOL)(lambda value: bool(type_of(value).family))
+primitive("maker_name", ANY, result=STRING)(lambda record: type_of(record).name)
 primitive("is_none", ANY, result=BOOL)(lambda value: value is None)
 primitive("is_float", ANY, result=BOOL)(lambda value: isinstance(value, float))
 primitive("is_str", ANY, result=BOOL)(lambda value: isinstance(value, str))
@@ -81,7 +85,18 @@ primitive("parameter_count", FUNCTION, result=INT)(lambda function: min(function
 
 @primitive("len count str_len map_size", ANY, result=INT)
 def length(value: Value) -> int:
-    return len(value) if isinstance(value, list | str | dict | Packed) else mismatch(value, "array")
+    is_sized = isinstance(value, list | str | dict | Packed) or is_collection(value)
+    return len(value) if is_sized else mismatch(value, "array")
+
+
+@primitive("register_collection", ANY, FUNCTION)
+def register_collection(example: Value, items: Value) -> None:
+    type(example).contents = items.entries[1]
+    type(example).__len__ = lambda self: len(extent) if isinstance(extent := extent_of(self), dict) else extent
+
+
+primitive("is_collection", ANY, result=BOOL)(is_collection)
+primitive("extent_of_collection", ANY, result=ANY)(extent_of)
 
 
 @primitive("record_fields", ANY, result=MAP)
@@ -300,6 +315,7 @@ primitive("map", result=MAP)(dict)
 primitive("map_set", MAP, ANY, ANY)(lambda entries, key, item: entries.__setitem__(map_key(key), item))
 primitive("map_remove", MAP, ANY, result=ANY)(lambda entries, key: entries.pop(map_key(key), None))
 primitive("map_get", MAP, ANY, result=ANY)(lambda entries, key: entries.get(map_key(key)))
+primitive("map_get", MAP, ANY, ANY, result=ANY)(lambda entries, key, default: entries.get(map_key(key), default))
 primitive("map_has", MAP, ANY, result=BOOL)(lambda entries, key: map_key(key) in entries)
 primitive("map_keys keys", MAP, result=ARRAY)(list)
 primitive("map_values", MAP, result=ARRAY)(lambda entries: list(entries.values()))

@@ -26,6 +26,8 @@ def _show(value: Value, enclosing: set[int]) -> str:
             return str(value.name)
         case "function":
             return "<function>"
+    if own.family and not own.fields:
+        return own.name
     opener, closer = ("[", "]") if own.is_array else ("{", "}") if own.kind == "map" else (f"{own.name}(", ")")
     if id(value) in enclosing:
         return f"{opener}...{closer}"
@@ -35,7 +37,8 @@ def _show(value: Value, enclosing: set[int]) -> str:
     elif own.kind == "map":
         parts = [f"{show(key)}: {_show(item, enclosing)}" for key, item in value.items()]
     else:
-        parts = [_show(field, enclosing) for field in fields_of(value).values()]
+        inside = items_of(value.contents()) if value.contents else fields_of(value).values()
+        parts = [_show(item, enclosing) for item in inside]
     enclosing.remove(id(value))
     return opener + ", ".join(parts) + closer
 

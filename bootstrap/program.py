@@ -129,7 +129,7 @@ class Program:
         node, module = variable.node, variable.module
         annotated = {self.loader.annotated_type(module, each.annotation) for each in variable.declarations}
         declared = annotated.pop() if len(annotated) == 1 else ANY
-        if len(variable.declarations) > 1 or node.kind != "let":
+        if len(variable.declarations) > 1 or node.kind != "let" or node.children[0].kind == "bound":
             return Code(variable.symbol, declared)
         source = node.children[0]
         literal = source.children[0] if source.kind == "unary" and source.text == "-" else source

@@ -58,6 +58,7 @@ class Scope:
         self.variables: dict[str, Variable] = {}
         self.blocks = [Block(is_loop=False)]
         self.captures: list[set[Variable]] = []  # for each lambda being translated, the locals it mentions
+        self.bound: dict[int, Code] = {}  # what each blank of a pattern has matched, by its place
         self.is_stale = False
         self.waits = False  # whether it reaches a barrier, which makes it a generator
 

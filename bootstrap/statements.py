@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from bootstrap import operators
 from bootstrap.code import EFFECT, NOTHING, Code, box, convert, loaded, temporary, truth
-from bootstrap.expressions import expression, index_parts, names_module
+from bootstrap.expressions import expression, index_parts, names_module, pattern_test
 from bootstrap.modules import Definition
 from bootstrap.scope import Block, Scope
 from bootstrap.syntax import Node, statements_in
@@ -54,9 +54,9 @@ class Body:
     def emit(self, node: Node, text: str) -> None:
         self.lines.append(self.indent + self.scope.unit.mark(text, node))
 
-    def save(self, node: Node, code: Code) -> Code:
+    def save(self, node: Node, code: Code, always: bool = False) -> Code:
         """Evaluate `code` now, and give a name for its value."""
-        if code.is_simple():
+        if code.is_simple() and not always:
             return code
         name = temporary()
         self.emit(node, f"{name} = {code.text}")
@@ -194,10 +194,11 @@ class Body:
             self.statements(node.children[1])
 
     def match_statement(self, node: Node) -> None:
-        subject = self.save(node, expression(self.scope, node.children[0]))
         cases, fallback = _arms(node)
-        patterns = [[expression(self.scope, pattern) for pattern in case.children[:-1]] for case in cases]
-        table = _arm_table(subject, patterns)
+        unpacks = any(pattern.kind == "unpack" for case in cases for pattern in case.children)
+        subject = self.save(node, expression(self.scope, node.children[0]), always=unpacks)
+        patterns = [[expression(self.scope, each) for each in case.children[:-1]] for case in cases if not unpacks]
+        table = None if unpacks else _arm_table(subject, patterns)
         blocks = [case.children[-1] for case in cases]
 
         def arm(number: int) -> None:
@@ -212,8 +213,8 @@ class Body:
             else:
                 lookup = f"{self.scope.program.constant(table)}.get({subject.text}, {len(cases)})"
             return self.search(node, self.save(node, Code(lookup, INT)).text, 0, len(cases) + 1, arm)
-        for number, (case, values) in enumerate(zip(cases, patterns, strict=True)):
-            test = " or ".join(operators.binary("==", subject, value).text for value in values)
+        tests = [" or ".join(pattern_test(self.scope, subject, each) for each in case.children[:-1]) for case in cases]
+        for number, (case, test) in enumerate(zip(cases, tests, strict=True)):
             self.branch(case, f"{'elif' if number else 'if'} {test}:", blocks[number])
         self.emit(node, "else:" if cases else "if True:")
         with self.nested():

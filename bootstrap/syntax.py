@@ -13,7 +13,7 @@ break, continue  the keyword
 return           return         -               [value]
 fn, kernel       the name       name            parameter..., block             result type
 struct           the name       name            parameter...
-enum             the name       name            name...
+enum             the name       name            name..., or struct... if any member has fields
 parameter        the name       name            [default]                       type
 use              the path       path
 extern           the string     library         foreign...
@@ -32,7 +32,8 @@ conditional      if             -               condition, value, ..., value
 lambda           fn             -               parameter..., value
 index            [              -               base, index...
 field            the name       name            base
-call             the name       name            argument...                     module name
+call, unpack     the name       name            argument...                     module name
+blank, bound     the name       name            (a pattern's name, and its value in the let that starts the block)
 named            the name       name            value
 type             the name       name            -                               module name
 array_type       [              -               element type

@@ -34,6 +34,7 @@ class Type:
         self.shaped: Any = Shaped
         self.fields: dict[str, Type] = {}
         self.members: list[Member] = []
+        self.family: Type | None = None  # of a variant: its enum
         self.box: Callable[[Value], Value] = _unview if self.is_array else _itself
 
     @cached_property
@@ -106,6 +107,7 @@ class Record:
 
     __slots__ = ()
     flow_type: Type
+    contents: Callable[[], Value] | None = None  # of a collection: gives its items
 
 
 class Function:
@@ -216,6 +218,15 @@ def items_of(values: Value) -> list[Value]:
 
 def fields_of(record: Record) -> dict[str, Value]:
     return {name: field.box(getattr(record, f"v_{name}")) for name, field in record.flow_type.fields.items()}
+
+
+def extent_of(collection: Record) -> Value:
+    """Its length, or a map whose keys are its items."""
+    return next(iter(fields_of(collection).values()))
+
+
+def is_collection(value: Value) -> bool:
+    return isinstance(value, Record) and value.contents is not None
 
 
 def shape_of(values: Value) -> tuple[int, ...]:

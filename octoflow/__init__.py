@@ -10,6 +10,7 @@ __all__ = [
     "Handle",
     "Module",
     "Record",
+    "Variant",
     "compile",
     "empty",
     "load",
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from octoflow.api.magic import load_ipython_extension
     from octoflow.api.module import Function, Module, compile, load
     from octoflow.api.sharing import empty
-    from octoflow.api.values import DeviceArray, Handle, Record
+    from octoflow.api.values import DeviceArray, Handle, Record, Variant
     from octoflow.context import Context
 else:
     _HOMES = {
@@ -30,7 +31,7 @@ else:
         "api.magic": ("load_ipython_extension",),
         "api.module": ("Function", "Module", "compile", "load"),
         "api.sharing": ("empty",),
-        "api.values": ("DeviceArray", "Handle", "Record"),
+        "api.values": ("DeviceArray", "Handle", "Record", "Variant"),
         "context": ("Context",),
     }
 

@@ -103,6 +103,7 @@ class _FlatTree:
 
     def __init__(self) -> None:
         self.nodes: list[_FlatNode] = []
+        self.blanks: dict[int, int] = {}  # the node of each, by its place in the source
 
     def visit(self, *nodes: Node) -> None:
         for node in nodes:
@@ -117,7 +118,7 @@ class _FlatTree:
 
     def _operation(self, node: Node) -> None:
         self.visit(*node.children)
-        counted = node.kind in ("array", "map", "index", "return")
+        counted = node.kind in ("array", "map", "index", "return", "unpack")
         self.add(node.kind.title(), node, len(node.children) * counted)
 
     def _followed_by_children(self, kind: str, node: Node, closer: str = "") -> None:
@@ -131,6 +132,13 @@ class _FlatTree:
 
     def _name(self, node: Node) -> None:
         self.add("Input" if node.text == PIPED else "Name", node)
+
+    def _blank(self, node: Node) -> None:
+        self.add("Blank", node, int(node.text != "_"))
+        self.blanks[node.start] = len(self.nodes)
+
+    def _bound(self, node: Node) -> None:
+        self.add("Bound", node, len(self.nodes) + 1 - self.blanks[node.start])
 
     def _unary(self, node: Node) -> None:
         self.visit(*node.children)
@@ -285,4 +293,9 @@ class _FlatTree:
         for member in node.children:
             self.add("Member", member)
 
-    _enum = _struct
+    def _enum(self, node: Node) -> None:
+        if not any(member.kind == "struct" for member in node.children):
+            return self._struct(node)
+        self.add("Enum", node)
+        for member in node.children:
+            self._struct(Node("variant", member.start, member.text, member.children))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from octoflow.api import mailbox as orders
 from octoflow.api.errors import ArgumentError
 from octoflow.api.kinds import ELEMENTS, FRACTIONAL, RANGES, Mismatch, accepts, described
-from octoflow.api.values import Cells, DeviceArray, Handle, Record
+from octoflow.api.values import Cells, DeviceArray, Handle, Record, Variant
 
 if TYPE_CHECKING:
     from octoflow.api.arrays import Passed
@@ -91,8 +91,9 @@ class Arguments:
             return None
         if isinstance(value, Handle):
             return self._handle(value, wanted)
-        if wanted in self._declarations.enums:
-            members = self._declarations.enums[wanted]
+        if isinstance(value, Variant) and id(value) not in self._numbers:
+            return self._variant(value, wanted)
+        if members := self._declarations.enums.get(wanted):
             if not isinstance(value, str) or value not in members:
                 raise Mismatch(f"a member of {wanted} ({', '.join(map(repr, members))})", described(value))
             return ["enum", self._caller.program.descriptor(wanted), members.index(value)]
@@ -138,13 +139,21 @@ class Arguments:
         self.containers.append((self._name, original))
         return message
 
+    def _variant(self, value: Variant, wanted: str) -> list[Any]:
+        found = self._caller.program.variant(str(value))
+        if not found or wanted not in ("", str(value).partition(".")[0]):
+            raise Mismatch(wanted or "a member of one of the module's enums", str(value))
+        return self._record(value, str(value), *found)
+
     def _struct(self, value: Mapping[Any, Any], name: str) -> list[Any]:
-        fields = self._declarations.structs[name]
+        return self._record(value, name, self._caller.program.descriptor(name), self._declarations.structs[name])
+
+    def _record(self, value: Mapping[Any, Any], name: str, descriptor: int, fields: list[Parameter]) -> list[Any]:
         if set(value) != {field.name for field in fields}:
             expected = f"{name}({', '.join(field.name for field in fields)})"
             raise Mismatch(expected, f"the keys {', '.join(map(repr, value)) or 'of an empty dict'}")
         items = self._items((field.name, value[field.name], field.annotation) for field in fields)
-        return self._numbered(value, ["struct", self._caller.program.descriptor(name), items])
+        return self._numbered(value, ["struct", descriptor, items])
 
     def _map(self, value: Mapping[Any, Any]) -> list[Any]:
         for key in value:

@@ -6,10 +6,11 @@ They form a session, as the REPL's entries do, so all of them have the same glob
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 
 from octoflow.api.mailbox import WORD, Mailbox
-from octoflow.api.signatures import Declarations
+from octoflow.api.signatures import Declarations, Parameter
 from octoflow.compiler import Request, Unit
 from octoflow.context import Context
 from octoflow.machine.layout import GUEST_SLOT
@@ -72,6 +73,16 @@ class Program:
     def descriptor(self, name: str) -> int:
         """The address of a struct's or an enum's. A file's own declarations come before those of its imports."""
         return next(at for (_, spelling), at in self._addresses.items() if spelling.split()[1:3] == [name, "("])
+
+    def variant(self, qualified: str) -> tuple[int, list[Parameter]] | None:
+        """The descriptor and the fields of a member such as `Shape.Circle`, in the file or its imports."""
+        family, _, member = qualified.partition(".")
+        for (_, spelling), at in self._addresses.items():
+            if spelling.startswith(f"{member} in enum {family} ( "):
+                written = re.sub(r"\w+\.", "", spelling.partition("(")[2].replace(" ", ""))
+                fields = dict(re.findall(r"(\w+)(?:\((.*?)\))?", written)[::-1])[member].split(",")
+                return at, [Parameter(name, type) for name, _, type in (each.partition(":") for each in fields if each)]
+        return None
 
     def line_of(self, path: str, line: int) -> str:
         return b"".join((self.files.get(path) or b"").split(b"\n")[line - 1 : line]).decode().rstrip("\r")

@@ -6,7 +6,7 @@ from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from octoflow.api.errors import FlowError
-from octoflow.api.values import Cells, DeviceArray, Handle, Record
+from octoflow.api.values import Cells, DeviceArray, Handle, Record, Variant
 
 if TYPE_CHECKING:
     from octoflow.api.arguments import Arguments
@@ -49,7 +49,7 @@ class Results:
             case ["map", contents]:
                 return dict(self._pairs(contents))
             case ["struct", name, contents]:
-                return Record(name, self._pairs(contents))
+                return (Variant if "." in name else Record)(name, self._pairs(contents))
             case ["held", number, address, kind]:
                 return (DeviceArray if kind == "array" else Handle)(self._caller, number, address, kind)
             case ["shaped", shape, items]:

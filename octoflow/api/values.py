@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ class Cells(tuple[Any, ...]):
 class Record(dict[str, Any]):
     """A struct's fields, as items and as attributes."""
 
-    def __init__(self, struct: str = "", fields: Iterable[tuple[str, Any]] = ()) -> None:
+    def __init__(self, struct: str = "", fields: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> None:
         super().__init__(fields)
         self._struct = struct
 
@@ -36,6 +36,22 @@ class Record(dict[str, Any]):
 
     def __repr__(self) -> str:
         return f"{self._struct}({', '.join(f'{name}={value!r}' for name, value in self.items())})"
+
+
+class Variant(Record):
+    """A member of an enum with values, such as `Variant("Shape.Circle", {"r": 2})`. `str` gives that name."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Variant) and self._struct == other._struct and super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return self._struct
 
 
 class Handle:

@@ -26,6 +26,7 @@ _MARSHAL_VERSION = 2  # the last without back references
 _LONG_TEXT = 2000
 # They wait, or may write to the same place as print does.
 _FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_file", "append_file", "write_bytes"}
+_FLUSHING_SERVICES |= {"write_error"}
 _FLUSHING_SERVICES |= {"next_request", "log_failure"}
 _SEARCHES = ("regex_", "capture_groups")
 _LONG_SERVICES = ("tap_open", "tap_next", "emit_open", "emit_write", "emit_finish")

@@ -111,6 +111,9 @@ class Parser:
                     outline.callables.append(node.text)
                     outline.types.append(node.text)
                     outline.enums |= {node.text: following} if node.kind == "Enum" else {}
+                case "Variant":
+                    outline.enums[outline.types[-1]].append(node.text)
+                    continue
                 case "Use":
                     outline.uses.append(node.text)
                 case _:

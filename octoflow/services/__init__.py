@@ -30,7 +30,8 @@ _MODULES = {
     "numeric": "sort_numbers multiply_matrices",
     "paths": "join_path dirname basename file_ext canonicalize_path",
     "pictures": "read_picture write_picture",
-    "process": "env os_name argc args read_line execute random_seed secure_bytes secure_token gpu_info start_compiler",
+    "process": "env os_name argc args read_line write_error execute random_seed secure_bytes secure_token "
+    "gpu_info start_compiler",
     "regex": "regex_match regex_find regex_find_all regex_split regex_replace capture_groups",
     "saved_data": "save_data load_data",
     "server": "http_server next_request send_response log_failure",

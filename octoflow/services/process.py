@@ -31,6 +31,12 @@ def read_line() -> str:
     return line.decode("utf-8-sig", errors="replace").removesuffix("\n").removesuffix("\r")
 
 
+def write_error(text: str) -> None:
+    if sys.stderr:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
 def execute(bridge: Bridge, command: str, arguments: list[object]) -> list[object]:
     """Gives [status, standard output, standard error]. A command that cannot start has status -1."""
     import subprocess
