@@ -7,6 +7,7 @@ import sys
 
 from benchmarks import arrays, front_end, loops, queries, stages, steps, tables, twins, waiting
 from benchmarks.gpu.calls import launches
+from benchmarks.gpu.overlap import overlap
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.measure import NotMeasured, Row, Settings
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "short": arrays.short,
     "gpu": whole_arrays,
     "launch": launches,
+    "overlap": overlap,
     "store": store.first_result,
     "levels": store.memory_levels,
     "fresh": store.fresh_arrays,
