@@ -126,6 +126,13 @@ def test_long_sorts_are_stable(system_lavapipe, device, kind):
     assert np.signbit(ordered).tolist() == (sorted(signs, reverse=True) if kind == "f32" else signs.tolist())
 
 
+@pytest.mark.parametrize("greatest", [16.0, math.inf])
+def test_a_hasty_sort_is_right_where_it_is_not_stable(system_lavapipe, greatest):
+    # These differ only in the last pass's byte, so they can pass the check. Infinity shares that byte with the padding.
+    a = np.random.default_rng(2).choice([1.0, 4.0, 2.0**-8, greatest], 15360 + 7)
+    assert evaluate("gpu_sort(a)", native=True, device="gpu", a=a.tolist()) == sorted(a)
+
+
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 @pytest.mark.parametrize(("m", "n", "k"), [(129, 131, 17), (8, 300, 130), (2, 900, 200)])
 def test_matrix_products_stay_within_their_bound(system_lavapipe, device, m, n, k):
@@ -134,6 +141,14 @@ def test_matrix_products_stay_within_their_bound(system_lavapipe, device, m, n, 
     given = {"native": True, "device": device, "a": a.ravel().tolist(), "b": b.ravel().tolist()}
     product = np.reshape(evaluate(f"gpu_matmul(a, b, {m}, {n}, {k})", **given), (m, n))
     assert np.all(abs(product - a @ b) <= k * 2.0**-24 * (abs(a) @ abs(b)))
+
+
+def test_a_product_in_large_patches_is_exact_on_small_ints(system_lavapipe):
+    m, n, k = 1281, 2563, 9
+    a, b = (np.arange(m * k) % 7).reshape(m, k), (np.arange(k * n) % 11).reshape(k, n)
+    product = f"gpu_matmul(range({m * k}) % 7, range({k * n}) % 11, {m}, {n}, {k})"
+    weighted = evaluate(f"sum(float({product}) * (range({m * n}) % 1009))", native=True, device="gpu")
+    assert weighted == (a @ b).ravel() @ (np.arange(m * n) % 1009)
 
 
 def test_the_exceptions_to_equal_bits_keep_their_bounds(system_lavapipe):
