@@ -20,6 +20,7 @@ from benchmarks.streaming import streaming
 BENCHMARKS = {
     "numeric": twins.numeric,
     "objects": twins.objects,
+    "collections": twins.collections,
     "startup": waiting.startup,
     "bootstrap": waiting.bootstrap,
     "memory": twins.memory,

@@ -9,6 +9,7 @@ from benchmarks.measure import PROGRAMS, Finished, NotMeasured, Row, Settings, m
 
 _NUMERIC = ("nbody", "spectral_norm", "sieve", "fannkuch", "lcs")
 _OBJECTS = ("word_count", "string_build", "map_churn", "binary_trees", "records")
+_COLLECTIONS = ("set_churn", "set_algebra", "queue_churn", "heap_numbers", "heap_jobs", "expression_trees")
 _EXPONENTIAL = ("fannkuch", "binary_trees")  # each step of their size at least doubles the work
 _GARBAGE_ROUNDS = (1_000_000, 8_000_000)
 _LEVEL = 1.25  # the growth that still counts as level
@@ -40,6 +41,10 @@ def numeric(settings: Settings) -> Iterator[Row]:
 
 def objects(settings: Settings) -> Iterator[Row]:
     return _speedups("Strings, maps, objects", _OBJECTS, 2, settings)
+
+
+def collections(settings: Settings) -> Iterator[Row]:
+    return _speedups("Collections and enums", _COLLECTIONS, 2, settings)
 
 
 def memory(settings: Settings) -> Iterator[Row]:

@@ -320,6 +320,13 @@ primitive("map_has", MAP, ANY, result=BOOL)(lambda entries, key: map_key(key) in
 primitive("map_keys keys", MAP, result=ARRAY)(list)
 primitive("map_values", MAP, result=ARRAY)(lambda entries: list(entries.values()))
 
+
+@primitive("sift_entries", MAP, MAP, MAP, BOOL, result=MAP)
+def sift_entries(target: Value, source: Value, other: Value, shared: bool) -> Value:
+    target.update({key: item for key, item in source.items() if (key in other) == shared})
+    return target
+
+
 # Strings
 
 primitive("ord", STRING, result=INT)(lambda text: ord(text[checked(0, len(text))]))

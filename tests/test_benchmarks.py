@@ -39,7 +39,7 @@ def test_launches_and_memory_are_measured(compiler, lavapipe, monkeypatch):
 
 
 def test_every_program_is_measured_and_lavapipe_is_no_gpu(compiler, lavapipe):
-    rows = ["numeric", "objects", "memory", "parse", "queries", "--scale", "0.005", "--repeats", "1"]
+    rows = ["numeric", "objects", "collections", "memory", "parse", "queries", "--scale", "0.005", "--repeats", "1"]
     table = subprocess.check_output([sys.executable, "-m", "benchmarks", *rows], cwd=ROOT, text=True)
     assert all(f" {path.stem} " in table for path in PROGRAMS.glob("*.flow") if path.stem != "garbage")
     assert "Memory while making garbage" in table
