@@ -99,11 +99,15 @@ class _Job:
 
 
 def _is_app(path: str) -> bool:
-    """By the first byte of octoflow.app.MAGIC, so that running source imports nothing for it."""
+    """By the first byte of octoflow.app.MAGIC, so that running source imports nothing for it.
+
+    A copy that failed at once leaves an empty file, which must not pass for a program that does nothing.
+    """
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with open(path, "rb") as file:
-        return file.read(1) == b"\xf8"
+        first = file.read(1)
+    return first == b"\xf8" or (not first and not path.lower().endswith(".flow"))
 
 
 def _run(options: Options, made: Request | None = None) -> int:

@@ -57,6 +57,8 @@ def test_an_app_runs_without_its_sources(octoflow, lavapipe, tmp_path):
     assert "ran on the CPU" not in errors
     assert errors.count("ran on llvmpipe") >= 4
     assert octoflow("shop", "--bootstrap")[0] == 2
+    (tmp_path / "shop").write_bytes(b"")
+    assert "the app is truncated" in octoflow("shop")[2]
 
 
 def test_a_stored_app_runs_on_this_runtime_and_on_one_laid_out_otherwise(compiler, tmp_path):

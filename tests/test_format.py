@@ -43,6 +43,7 @@ STYLES = {
         'extern "m" { fn a(x: f64) -> f64 }\nextern "m" {\n  fn b()\n  fn c()\n}\n'
     ),
     "accumulator n start( )=0 step(s,x)=s+1 end": "accumulator n\n  start() = 0\n  step(s, x) = s + 1\nend\n",
+    "enum S( A (r:float),B )match s case A ( _ ) f() end": "enum S(A(r: float), B)\nmatch s\ncase A(_)  f()\nend\n",
     "while a\n\n\n\nf()\n// last\n\nend": "while a\n\n  f()\n  // last\nend\n",
     "if a\n    // of a\n// of else\nelse\nend": "if a\n  // of a\n// of else\nelse\nend\n",
     "f() // 1\n    // 2\ng()\nlonger() // 3\n\nh() // 4": (

@@ -11,7 +11,7 @@ from octoflow.testing import NoTests, run_tests
 
 ROOT = Path(__file__).parent.parent
 SETUP = """use testing
-struct Pt(x, y)
+struct Pt(x, y)  enum Shape(Circle(r), Empty)
 var calls = 0
 fn next()  calls += 1  return calls  end
 fn below(a, b)  assert(a < b)  end
@@ -28,6 +28,7 @@ COMPARISONS = {
     'assert("a\\n" != "a\\n", "same")': ['left:  "a\\n"', 'right: "a\\n"'],
     "assert(1 < 2 && none == next() && 3 < 2)": ["left:  none", "right: 1"],
     'below(1, 2)  below("b", "a")': ['left:  "b"', 'right: "a"'],
+    "assert(Circle(1) == Circle(2))": ["left:  Circle(1)", "right: Circle(2)"],
     'assert(["1"] == [1])': ['left:  ["1"]', "right: [1]"],
     'assert(Pt(1, "2") == Pt(1, 2))': ["left:  Pt(1, 2)", "right: Pt(1, 2)", 'at .y, "2" against 2'],
     "for x in range(1000000)  assert(x * 2 < 1999990)  end": ["left:  1999990", "right: 1999990"],
@@ -114,7 +115,7 @@ def test_limits_permissions_and_output(compiler, tmp_path):
     (tmp_path / "a_test.flow").write_text("""
         fn test_loop() while true print("again") end end
         fn test_sleep() sleep(5000) end
-        fn test_env() print(env("NO_SUCH_VARIABLE") + "é") end""")
+        fn test_env() print(env("NO_SUCH_VARIABLE") + "é") eprint("aside") end""")
 
     def run():
         return run_tests([tmp_path], permissions=Permissions.from_grants(["env"]), timeout=0.5)
@@ -125,7 +126,7 @@ def test_limits_permissions_and_output(compiler, tmp_path):
             assert "timed out after 0.5 s" in sleeper.failure
             assert re.match(r"\[\d+ earlier bytes]", loop.output)
             assert len(loop.output) < 70_000
-            assert (last.failure, last.output) == ("", "é\n")
+            assert (last.failure, last.output) == ("", "é\naside\n")
 
 
 def test_the_manual_s_example_and_the_exit_status(octoflow, tmp_path):
