@@ -10,6 +10,7 @@ from benchmarks.gpu.calls import launches
 from benchmarks.gpu.overlap import overlap
 from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
+from benchmarks.library import library
 from benchmarks.measure import NotMeasured, Row, Settings
 from benchmarks.placement.report import placement
 from benchmarks.python.report import from_python
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "loops": loops.loops,
     "stages": stages.stages,
     "streaming": streaming,
+    "library": library,
     "auto": placement,
     "series": steps.series,
     "images": steps.images,

@@ -42,7 +42,7 @@ _MODULES = {
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
     "video_input": "read_video read_frame",
     "video_output": "write_video write_frame finish_video",
-    "zones": "zone_offsets zone_names parse_times format_times",
+    "zones": "zone_offsets zone_names parse_times format_time",
 }
 SERVICES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -7,6 +7,7 @@ import socket
 import string
 import time
 import urllib.request
+from functools import cache
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -87,24 +88,24 @@ class _TimedReader(io.RawIOBase):
         super().close()
 
 
+class _Request(urllib.request.Request):
+    deadline: float | None = None
+
+    def respond(self, source: socket.socket, *arguments: Any, **options: Any) -> http.client.HTTPResponse:
+        response = http.client.HTTPResponse(source, *arguments, **options)
+        response.fp.close()
+        response.fp = io.BufferedReader(_TimedReader(source, self.deadline))
+        return response
+
+
 class _Handler(urllib.request.AbstractHTTPHandler):
     """For http and https alone. It follows no redirect, and takes any status for an answer."""
 
-    def __init__(self, deadline: float | None) -> None:
-        super().__init__()
-        self._deadline = deadline
-
-    def _respond(self, source: socket.socket, *arguments: Any, **options: Any) -> http.client.HTTPResponse:
-        response = http.client.HTTPResponse(source, *arguments, **options)
-        response.fp.close()
-        response.fp = io.BufferedReader(_TimedReader(source, self._deadline))
-        return response
-
-    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        def connect(host: str, **options: Any) -> http.client.HTTPConnection:
+    def http_open(self, request: _Request) -> http.client.HTTPResponse:
+        def connect(host: str, /, **options: Any) -> http.client.HTTPConnection:
             kind = http.client.HTTPSConnection if request.type == "https" else http.client.HTTPConnection
             connection = kind(host, **options)
-            connection.response_class = self._respond  # type: ignore[assignment]
+            connection.response_class = request.respond  # type: ignore[assignment]
             return connection
 
         return self.do_open(connect, request)
@@ -113,21 +114,27 @@ class _Handler(urllib.request.AbstractHTTPHandler):
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
 
+@cache
+def _opener() -> urllib.request.OpenerDirector:
+    opener = urllib.request.OpenerDirector()
+    proxies = {scheme: proxy for scheme, proxy in urllib.request.getproxies().items() if scheme in _PORTS}
+    for handler in (urllib.request.ProxyHandler(proxies), _Handler(), urllib.request.UnknownHandler()):
+        opener.add_handler(handler)
+    return opener
+
+
 def _follow(
     bridge: Bridge, method: str, url: str, body: bytes | None, headers: dict[str, str], deadline: float | None
 ) -> http.client.HTTPResponse:
     """Every hop needs permission. The headers, any of which may be a credential, go only to the first origin."""
-    opener = urllib.request.OpenerDirector()
-    proxies = {scheme: proxy for scheme, proxy in urllib.request.getproxies().items() if scheme in _PORTS}
-    for handler in (urllib.request.ProxyHandler(proxies), _Handler(deadline), urllib.request.UnknownHandler()):
-        opener.add_handler(handler)
     url = quote(url.strip(), safe=string.punctuation)
     for _ in range(_MOST_REDIRECTS + 1):
         if urlsplit(url).scheme not in _PORTS:
             raise ValueError("the URL must start with http:// or https://")
-        request = urllib.request.Request(url, body, headers, method=method)
+        request = _Request(url, body, headers, method=method)
+        request.deadline = deadline
         bridge.permissions.require("net", host_and_port(request.full_url))
-        response: http.client.HTTPResponse = opener.open(request, timeout=_seconds_left(deadline))
+        response: http.client.HTTPResponse = _opener().open(request, timeout=_seconds_left(deadline))
         if response.status not in _REDIRECTS or not (target := response.headers["Location"]):
             return response
         url = urljoin(url, quote(target, safe=string.punctuation, encoding="latin-1"))

@@ -28,7 +28,8 @@ class Database(Handle):
         self._wait = wait
         flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
         self.connection = self.attempt(lambda: apsw.Connection(path, flags, self._files.name))
-        self.connection.set_progress_handler(bridge.is_stopped, _STEPS_BETWEEN_POLLS)
+        # Under stage 0 this is the main thread, which takes a signal only while it runs Python code.
+        self.connection.set_progress_handler(lambda: bridge.is_stopped(), _STEPS_BETWEEN_POLLS)
         self.connection.set_busy_handler(lambda tries: not bridge.is_stopped() and self._waits_again(tries))
         self.connection.authorizer = _authorise
         self.connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
@@ -84,10 +85,10 @@ class Database(Handle):
         return [self.names, list(chain.from_iterable(rows)), has_more]
 
     def abandon_query(self) -> None:
-        """One that failed in the program, between batches, would still hold its lock."""
-        self.cursor.close(True)
-        self.cursor = self.connection.cursor()
+        """One that is left between batches would still hold its lock."""
+        unfinished, self.cursor = self.cursor, self.connection.cursor()
         self.cursor.exec_trace = self._note_columns
+        unfinished.close()
 
     def run(self, statements: Callable[[Any, Any], Iterator[object]], sql: str, parameters: Any) -> int:
         before = self.connection.total_changes()
@@ -151,7 +152,7 @@ def sqlite_fetch(database: Database) -> list[object]:
 
 
 def sqlite_abandon(database: Database) -> None:
-    database.abandon_query()
+    database.attempt(database.abandon_query)
 
 
 def sqlite_in_transaction(database: Database) -> bool:

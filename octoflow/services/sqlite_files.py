@@ -36,6 +36,9 @@ class GuardedFiles(apsw.VFS):
             self.denial = FlowFault(fault.message + hint)
             raise apsw.PermissionsError from None
 
+    def xFullPathname(self, name: str) -> str:  # noqa: N802
+        return os.path.realpath(name)  # APSW's own takes a link on the way for an error
+
     def xOpen(self, name: Any, flags: list[int]) -> apsw.VFSFile:  # noqa: N802
         if name is not None:  # otherwise it is scratch space, which never has a name that another could open
             path = name if isinstance(name, str) else name.filename()

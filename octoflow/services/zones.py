@@ -80,8 +80,9 @@ def parse_times(texts: list[object], layout: str) -> list[float]:
     return found
 
 
-def format_times(moments: list[float], name: str, layout: str) -> list[str]:
-    zone = _zone(name)
-    if "\0" in layout or not all(isinstance(moment, int | float) and math.isfinite(moment) for moment in moments):
-        raise ValueError("a moment must be a finite number, and a format cannot hold a NUL")
-    return [datetime.fromtimestamp(moment, zone).strftime(layout) for moment in moments]
+def format_time(moment: float, name: str, layout: str) -> str:
+    if "\0" in layout:
+        raise ValueError("a format cannot hold a NUL")
+    time = datetime.fromtimestamp(moment, _zone(name))
+    # The C library would work out %s in the computer's own zone.
+    return time.strftime("%%".join(part.replace("%s", str(math.floor(moment))) for part in layout.split("%%")))
