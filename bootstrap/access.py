@@ -81,6 +81,21 @@ def elements(iterable: Value) -> list[Value]:
     return list(items_of(iterable)) if isinstance(iterable, list | Packed | dict | str) else mismatch(iterable, "array")
 
 
+def entries(iterable: Value) -> Value:
+    return [list(pair) for pair in iterable.items()] if type(iterable) is dict else iterable
+
+
+def parts(whole: Value, total: int) -> Value:
+    """An array or a record that is being taken apart, as something to index."""
+    if isinstance(whole, Record):
+        whole = [get_field(whole, name) for name in type_of(whole).fields]
+    if not isinstance(whole, list | Packed):
+        mismatch(whole, "an array or a record to take apart")
+    if len(whole) != total:
+        raise FlowFault(f"expected {total} values to take apart, got {len(whole)}")
+    return whole
+
+
 def entry(function: Value, count: int) -> Callable[..., Value]:
     """What to call in order to give a function value `count` arguments."""
     if type(function) is not Function:

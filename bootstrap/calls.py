@@ -28,8 +28,12 @@ def call(scope: Scope, node: Node, positional: list[Code], named: Named) -> Code
         return builtin
     if variable is None or named:
         raise scope.module.error(node, f"there is no function {node.text} for these arguments")
-    indirect = call_code(f"access.entry({box(variable)}, {len(positional)})", *map(box, positional), result=ANY)
+    indirect = indirect_call(variable, positional)
     return Code(f"({indirect.text} if type({peek}) is Function else {box(builtin)})", ANY) if builtin else indirect
+
+
+def indirect_call(function: Code, arguments: list[Code]) -> Code:
+    return call_code(f"access.entry({box(function)}, {len(arguments)})", *map(box, arguments), result=ANY)
 
 
 def library_call(scope: Scope, node: Node, arguments: list[Code]) -> Code:

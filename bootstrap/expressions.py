@@ -4,7 +4,20 @@ from collections.abc import Callable
 from functools import reduce
 
 from bootstrap import calls, operators
-from bootstrap.code import EFFECT, NOTHING, Code, array_of, as_argument, box, constant, once, shown, truth, widen
+from bootstrap.code import (
+    EFFECT,
+    NOTHING,
+    Code,
+    array_of,
+    as_argument,
+    box,
+    constant,
+    convert,
+    once,
+    shown,
+    truth,
+    widen,
+)
 from bootstrap.modules import Definition
 from bootstrap.scope import Scope, Variable
 from bootstrap.syntax import Node
@@ -152,7 +165,24 @@ def _interpolation(scope: Scope, node: Node) -> Code:
 
 def _hole(scope: Scope, node: Node) -> Code:
     value = expression(scope, node.children[0])
+    if node.text.startswith(":"):
+        spelling = Code(ascii(node.text[1:]), STRING)
+        layout = calls.library_call(scope, Node("call", node.start, "spelt_layout"), [spelling])
+        return calls.library_call(scope, Node("call", node.start, "laid_out"), [value, layout])
     return Code(f"fixed({as_argument(value, FLOAT).text}, {int(node.text)})" if node.text else shown(value), STRING)
+
+
+def _part(scope: Scope, node: Node) -> Code:
+    whole, (position, total) = expression(scope, node.children[0]), map(int, node.text.split())
+    if len(whole.type.fields) == total:
+        return operators.get_field(whole, list(whole.type.fields)[position])
+    checked = Code(f"{EFFECT}access.parts({box(whole)}, {total})", ANY)
+    return operators.get_item(convert(checked, whole.type) if whole.type.is_array else checked, constant(position, INT))
+
+
+def _entries(scope: Scope, node: Node) -> Code:
+    source = expression(scope, node.children[0])
+    return Code(f"{EFFECT}access.entries({source.text})", ANY) if source.type in (ANY, MAP) else source
 
 
 def _lambda(scope: Scope, node: Node) -> Code:
@@ -162,12 +192,12 @@ def _lambda(scope: Scope, node: Node) -> Code:
     own = {name: Variable(Code(f"v_{name}", ANY), None, None, scope.blocks) for name in names}
     scope.variables, scope.promotes = scope.variables | own, False
     scope.captures.append(set())
-    result = box(expression(scope, body))
+    result = scope.program.lambda_body(scope, body, names) if body.kind == "block" else box(expression(scope, body))
     mentioned = scope.captures.pop()
     scope.variables, scope.promotes = outer
     # A default argument is evaluated where the lambda is made, which is capture by value.
-    captured = [name for name, variable in scope.variables.items() if variable in mentioned]
-    header = ", ".join([f"v_{name}" for name in names] + [f"v_{name}=v_{name}" for name in captured])
+    captured = [variable.value.text for variable in scope.variables.values() if variable in mentioned]
+    header = ", ".join([f"v_{name}" for name in names] + [f"{name}={name}" for name in captured])
     return Code(f"{EFFECT}Function({{{len(names)}: lambda {header}: {result}}})", FUNCTION)
 
 
@@ -190,7 +220,18 @@ def pattern_test(scope: Scope, subject: Code, pattern: Node) -> str:
 def _call(scope: Scope, node: Node) -> Code:
     positional = [expression(scope, child) for child in node.children if child.kind != "named"]
     named = [(child, expression(scope, child.children[0])) for child in node.children if child.kind == "named"]
+    if (callee := _called_value(scope, node)) and not named:
+        return calls.indirect_call(callee, positional)
     return calls.call(scope, node, positional, named)
+
+
+def _called_value(scope: Scope, call: Node) -> Code | None:
+    """Of `e(x)`, or of `v.f(x)` unless a module named `v` has an `f`."""
+    module, holder = scope.module, call.annotation
+    if not holder or not call.text:
+        return expression(scope, holder) if holder else None
+    has_it = module.modules_named(holder.text) and (module.find_callee(call) or module.find("variable", call, holder))
+    return None if has_it or _is_free_name(scope, holder) else operators.get_field(expression(scope, holder), call.text)
 
 
 # These mark their own code with its place, where it can fail.
@@ -213,6 +254,8 @@ _COMPOUNDS: dict[str, Callable[[Scope, Node], Code]] = {
     "map": _map,
     "interpolation": _interpolation,
     "hole": _hole,
+    "part": _part,
+    "entries": _entries,
     "lambda": _lambda,
     "call": _call,
     "library_call": lambda scope, node: calls.library_call(scope, node, [expression(scope, c) for c in node.children]),

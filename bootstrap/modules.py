@@ -49,7 +49,11 @@ class Module:
 
     def _collect(self, block: Node, top_level: bool) -> None:
         attributes: dict[str, Node] = {}
+        shared: dict[Node, dict[str, Node]] = {}  # by the lets of one statement
         for node in statements_in(block):
+            attributes = shared.get(node, attributes)
+            if (node.kind, node.text) == ("block", "targets"):
+                shared = {each: dict(attributes) for each in node.children}
             if node.kind == "attribute":
                 attributes[node.text] = node
                 continue
@@ -88,13 +92,14 @@ class Module:
     def levels(self) -> list[list[Module]]:
         """This module, the ones it imports, the ones they import, and so on."""
         levels, seen = [[self]], {self}
-        while level := [new for old in levels[-1] for new in old.imports.values() if new not in seen]:
+        while level := [m for old in levels[-1] for u, m in old.imports.items() if not (u.annotation or m in seen)]:
             levels.append(list(dict.fromkeys(level)))
             seen.update(level)
         return levels
 
     def modules_named(self, stem: str) -> list[Module]:
-        return next((named for level in self.levels if (named := [m for m in level if m.stem == stem])), [])
+        renamed = [module for use, module in self.imports.items() if use.annotation and use.annotation.text == stem]
+        return renamed[-1:] or next((named for ms in self.levels if (named := [m for m in ms if m.stem == stem])), [])
 
     def _visible(self, modules: list[Module], key: tuple[str, str]) -> list[Definition]:
         found = [

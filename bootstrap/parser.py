@@ -7,6 +7,7 @@ from itertools import pairwise
 from bootstrap.errors import SourceError
 from bootstrap.lexer import Source, Token, decode, scan, tokenize, unescape
 from bootstrap.syntax import MAX_AXES, PIPED, Node
+from bootstrap.targets import MAX_TARGETS, Targets, hidden
 
 _LEVELS = ("||", "&&", "== != < > <= >=", "|", "^", "&", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
@@ -18,7 +19,10 @@ _ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "
 _PATTERN_STARTS = frozenset(("name", "int", "float", "string", "fstring", "true", "false", "-"))
 _EXPRESSION_STARTS = _PATTERN_STARTS | {"!", "(", "[", "{", "if", "fn"}
 _BLOCK_ENDS = frozenset(("end", "elif", "else", "eof"))
+_LAMBDA_STATEMENTS = frozenset(("let", "var", "stream", "match", "while", "for", "return", "break", "continue"))
+_PLACES = ("name", "field", "index")
 _PRECISION = re.compile(r":\.([0-9]+)\Z")
+_LAYOUT = re.compile(r'(:[^"{]*)\Z')
 
 
 def parse(source: Source) -> Node:
@@ -32,7 +36,9 @@ def parse(source: Source) -> Node:
 
 
 class Parser:
-    def __init__(self, source: Source, tokens: list[Token]) -> None:
+    def __init__(self, source: Source, tokens: list[Token], hole_of: str = "") -> None:
+        """`hole_of` is `f` or `fmt` for the tokens of a hole."""
+        self.hole_of = hole_of
         self.source = source
         self.tokens = tokens
         self.position = 0
@@ -50,6 +56,9 @@ class Parser:
             self.position += 1
             self.token = self.tokens[self.position]
         return token
+
+    def go_back(self, position: int) -> None:
+        self.position, self.token = position, self.tokens[position]
 
     def accept(self, kind: str) -> bool:
         return self.token.kind == kind and bool(self.advance())
@@ -90,7 +99,7 @@ class Parser:
         """What a statement that starts here starts with: a contextual keyword, or else the token's kind."""
         token = self.token
         if token.text in _CONTEXTUAL_WORDS and not (following := self.peek()).starts_line:
-            if token.text in _DECLARING_WORDS and following.kind == "name":
+            if (token.text in _DECLARING_WORDS and following.kind == "name") or token.text + following.kind == "var{":
                 return token.text
             if token.text in ("match", "case") and following.kind in _PATTERN_STARTS:
                 return token.text
@@ -118,7 +127,7 @@ class Parser:
         if keyword == "name":
             return self.clause() if self.starts_clause() else self.call_or_assignment()
         start = self.token.start
-        if keyword not in _STATEMENTS:
+        if keyword not in _STATEMENTS or (self.in_lambda and keyword not in {*_LAMBDA_STATEMENTS, "if"}):
             raise self.unexpected("a statement")
         self.advance()
         return _STATEMENTS[keyword](self, keyword, start)
@@ -167,17 +176,42 @@ class Parser:
         target = self.postfix()
         if target.kind == "call":
             return target
-        if self.token.kind not in _ASSIGNMENTS:
+        if self.token.kind == ",":
+            return self.values(self.targets(lambda: self.place(self.postfix()), "=", self.place(target)))
+        if self.token.kind not in _ASSIGNMENTS or target.kind not in _PLACES:
             raise self.unexpected("an assignment or a call")
         operator = self.advance()
         return Node("assign", operator.start, operator.text, [target, self.expression()])
 
     def variable(self, keyword: str, start: int) -> Node:
         mutable = keyword == "var" or (keyword == "let" and self.accept("mut"))
-        node = self.annotated_name("var" if mutable else "let")
-        self.expect("=")
-        node.children = [self.expression()]
-        return node
+        return self.values(self.targets(lambda: self.annotated_name("var" if mutable else "let"), "="))
+
+    def place(self, target: Node) -> Node:
+        if target.kind not in _PLACES:
+            raise self.unexpected("something to assign to")
+        return Node("assign", target.start, "=", [target])
+
+    def targets(self, target: Callable[[], Node], separator: str, first: Node | None = None) -> Targets:
+        are_fields = not first and self.accept("{")
+        statements, commas = [first or target()], []
+        while self.token.kind == "," and self.peek().kind == "name" and len(statements) < MAX_TARGETS:
+            commas.append(self.advance().start)
+            statements.append(target())
+        if are_fields:
+            self.expect("}")
+        return Targets(statements, [self.expect(separator).start, *commas], are_fields)
+
+    def values(self, targets: Targets) -> Node:
+        values = [self.expression()]
+        if targets.is_plain():
+            targets.statements[0].children = values
+            return targets.statements[0]
+        while self.accept(","):
+            values.append(self.expression())
+        if len(values) > 1 and (targets.are_fields or len(values) != len(targets.statements)):
+            raise self.source.error(targets.places[0], "the two sides of this `=` do not list as many things")
+        return targets.given(values)
 
     def if_statement(self, keyword: str, start: int) -> Node:
         children = [self.expression(), self.block()]
@@ -207,10 +241,15 @@ class Parser:
         return Node("while", start, "", [self.expression(), self.body(in_loop=True)])
 
     def for_loop(self, keyword: str, start: int) -> Node:
-        node = self.name("for")
-        self.expect("in")
-        node.children = [self.expression(), self.body(in_loop=True)]
-        return node
+        targets = self.targets(lambda: self.annotated_name("var"), "in")
+        name, source, body = targets.statements[0], self.expression(), self.body(in_loop=True)
+        if not targets.is_plain():
+            body.children[:0] = targets.completed(is_listed=False)
+            source = source if targets.are_fields else Node("entries", source.start, "", [source])
+            return hidden("for", targets.places[0], source, body)
+        if name.annotation:
+            raise self.source.error(name.start, "a loop's one variable takes no annotation")
+        return Node("for", name.start, name.text, [source, body])
 
     def jump(self, keyword: str, start: int) -> Node:
         if not self.in_loop:
@@ -274,7 +313,12 @@ class Parser:
         return self.type_declaration("struct", self.token.start) if has_fields else self.name()
 
     def use(self, keyword: str, start: int) -> Node:
-        return self.string("use") if self.token.kind == "string" else self.name("use")
+        node = self.string("use") if self.token.kind == "string" else self.name("use")
+        word, name = self.token, self.peek()
+        if (word.text, name.kind, word.starts_line, name.starts_line) == ("as", "name", False, False):
+            self.advance()
+            node.annotation = self.name()
+        return node
 
     def extern(self, keyword: str, start: int) -> Node:
         node = self.string("extern")
@@ -339,8 +383,11 @@ class Parser:
 
     def postfix(self) -> Node:
         node = self.atom()
-        while self.token.kind in ("[", ".") and not self.token.starts_line:
+        while (self.token.kind in ("[", ".") or self.calls_expression()) and not self.token.starts_line:
             opener = self.advance()
+            if opener.kind == "(":
+                node = Node("call", opener.start, "", self.arguments(), node)
+                continue
             if opener.kind == ".":
                 base, node = node, self.name("field")
                 node.children = [base]
@@ -351,8 +398,13 @@ class Parser:
             self.expect("]")
         return node
 
+    def calls_expression(self) -> bool:
+        return self.token.kind == "(" and self.hole_of != "f" and self.peek(-1).kind in ("name", ")", "]", "end")
+
     def atom(self) -> Node:
         kind, start = self.token.kind, self.token.start
+        if self.token.text == "fmt" and self.peek().kind == "string" and not (self.peek().starts_line or self.hole_of):
+            return self.interpolation(self.advance().text)
         if kind == "name":
             return self.name_or_call()
         if kind in ("int", "float", "true", "false"):
@@ -425,12 +477,28 @@ class Parser:
         self.expect("(")
         children = self.listed(lambda: self.name("parameter"), ")")
         outer, self.in_lambda = self.in_lambda, True
-        children.append(self.expression())
+        first = self.position
+        body = None if not self.hole_of and self.starts_statements() else self.expression()
+        if not body or (self.token.kind != "end" and body.kind in ("call", *_PLACES) and not self.hole_of):
+            self.go_back(first)
+            body = self.function_body(has_clauses=False)
+        else:
+            self.expect("end")
         self.in_lambda = outer
-        self.expect("end")
-        return Node("lambda", start, "", children)
+        return Node("lambda", start, "", [*children, body])
 
-    def interpolation(self) -> Node:
+    def starts_statements(self) -> bool:
+        """Whether a lambda's body cannot be an expression. `match - 1` and `var and x` can."""
+        first = self.position
+        if self.accept("if"):
+            self.expression()
+            lacks_then = self.token.kind != "then"
+            self.go_back(first)
+            return lacks_then
+        is_operand = self.token.kind == "name" and self.peek().text in ("-", "and", "or")
+        return self.token.kind == "end" or (self.keyword() in _LAMBDA_STATEMENTS and not is_operand)
+
+    def interpolation(self, prefix: str = "f") -> Node:
         token = self.advance()
         content, offsets = unescape(token)
         parts: list[Node] = []
@@ -438,7 +506,7 @@ class Parser:
         while at < len(content):
             doubled = content[at : at + 2] in ("{{", "}}")
             close = content.find("}", at) if content[at] == "{" and not doubled else -1
-            if close > 0 and (hole := self.hole(content[at + 1 : close], offsets[at : close + 1])):
+            if close > 0 and (hole := self.hole(content[at + 1 : close], offsets[at : close + 1], prefix)):
                 parts += [Node("string", offsets[text_start], decode(text)), hole]
                 text, text_start, at = "", close + 1, close + 1
             else:
@@ -447,9 +515,9 @@ class Parser:
         parts.append(Node("string", offsets[text_start], decode(text)))
         return Node("interpolation", token.start, "", [part for part in parts if part.kind == "hole" or part.text])
 
-    def hole(self, content: str, offsets: list[int]) -> Node | None:
+    def hole(self, content: str, offsets: list[int], prefix: str) -> Node | None:
         """The hole with this content, if it is a whole expression. `offsets` run from its `{` to its `}`."""
-        precision = _PRECISION.search(content)
+        precision = (_LAYOUT if prefix == "fmt" else _PRECISION).search(content)
         tokens = scan(content[: precision.start()] if precision else content)
         gaps = zip([0] + [token.end for token in tokens], [token.start for token in tokens], strict=False)
         written = b"".join(self.source.data[offsets[start + 1] : offsets[stop + 1]] for start, stop in gaps)
@@ -457,7 +525,7 @@ class Parser:
             return None
         for token in tokens:
             token.start, token.end = offsets[token.start + 1], offsets[token.end + 1]
-        parser = Parser(self.source, tokens)
+        parser = Parser(self.source, tokens, prefix)
         try:
             value = parser.expression()
             parser.expect("eof")
@@ -468,7 +536,7 @@ class Parser:
 
 def _reread_as_pattern(node: Node, is_root: bool = True) -> list[Node]:
     """Makes unpacks of calls with a capital, and blanks of their other names. Gives the lets that bind those."""
-    if node.kind == "call" and node.text[0].isupper():
+    if node.kind == "call" and node.text[:1].isupper():
         node.kind = "unpack"
         return [let for part in node.children for let in _reread_as_pattern(part, is_root=False)]
     if is_root or node.kind != "name" or node.text[0].isupper() or node.text == "none":

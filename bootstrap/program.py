@@ -12,7 +12,7 @@ from bootstrap.host import Host
 from bootstrap.modules import Definition, Loader, Module
 from bootstrap.pipelines import Pipelines
 from bootstrap.printing import fixed, show
-from bootstrap.scope import Scope
+from bootstrap.scope import Scope, Variable
 from bootstrap.statements import RESULT, Body
 from bootstrap.syntax import Node, statements_in
 from bootstrap.types import ANY, ARRAY, NAMED_TYPES, NONE, Function, Type, Value, round32
@@ -204,6 +204,27 @@ class Program:
             instance.result = result or scope.types.get(RESULT, NONE)
             instance.waits = scope.waits
             self._define(scope)
+
+    def lambda_body(self, outer: Scope, block: Node, parameters: list[str]) -> str:
+        """Makes a function of a lambda's statements, and gives a call of it. What it captures has other names there."""
+        symbol, scope = temporary(), Scope(self, outer.module, block, outer.in_kernel)
+        scope.declarations.update(parameters)
+        scope.promotes, scope.is_stale = outer.is_typed, True
+        own = [(Node("parameter", block.start, name), ANY) for name in parameters]
+        while scope.is_stale:
+            scope.start_pass()
+            copies = {
+                name: Variable(Code(f"{symbol}_{name}", variable.value.type), None, None, scope.blocks)
+                for name, variable in outer.variables.items()
+            }
+            scope.variables, scope.captures = dict(copies), [set()]
+            Body(scope, ANY).translate(symbol, own, block, block)
+        passed = {f"v_{name}": name for name in parameters}
+        passed |= {copy.value.text: name for name, copy in copies.items() if copy in scope.captures[0]}
+        scope.unit.lines[0] = f"def {symbol}({', '.join(passed)}):"
+        self._define(scope)
+        given = [expression(outer, Node("name", block.start, name)).text for name in passed.values()]
+        return f"{symbol}({', '.join(given)})"
 
     def _scope_of(self, instance: Instance) -> Scope:
         definition = instance.definition

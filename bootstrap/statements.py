@@ -269,6 +269,7 @@ def _always_leaves(block: Node) -> bool:
 
 
 _STATEMENTS: dict[str, Callable[[Body, Node], None]] = {
+    "block": Body.statements,
     "let": Body.let,
     "var": Body.let,
     "assign": Body.assign,

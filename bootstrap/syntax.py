@@ -15,7 +15,7 @@ fn, kernel       the name       name            parameter..., block             
 struct           the name       name            parameter...
 enum             the name       name            name..., or struct... if any member has fields
 parameter        the name       name            [default]                       type
-use              the path       path
+use              the path       path                                            the name after `as`
 extern           the string     library         foreign...
 foreign          the name       name            parameter...                    result type
 attribute        the name       name            argument...
@@ -24,12 +24,14 @@ string           the literal    its value
 true, false      the literal
 name             the name       name
 interpolation    the literal    -               string and hole nodes
-hole             {              digits or ""    value
+hole             {              see below       value
+part             = or in        position, total whole
+entries          the iterable   -               iterable                        (a map gives its keys with their values)
 array            [              -               item...
 map              {              -               key, value, ...
 unary, binary    the operator   its symbol      operand...                      (`and` is &&, `or` is ||)
 conditional      if             -               condition, value, ..., value
-lambda           fn             -               parameter..., value
+lambda           fn             -               parameter..., value or block
 index            [              -               base, index...
 field            the name       name            base
 call, unpack     the name       name            argument...                     module name
@@ -38,6 +40,8 @@ named            the name       name            value
 type             the name       name            -                               module name
 array_type       [              -               element type
 
+A hole's text is "", the N of `:.N`, or a layout with its colon. A call without a name has the function for its
+annotation. targets.py says what a statement that sets several things becomes.
 `x |> f(a)` is the call `f(x, a)`, `stream` is let, and `fn f: g` is a function whose first parameter is named PIPED.
 A stage is a fn whose block has the text `stage`. The clause `step(s, x) = v` is a let of a lambda. An accumulator or a
 temporal stage is a fn with a PIPED parameter, which ends by returning a `library_call`: one that no function can hide.

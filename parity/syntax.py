@@ -40,11 +40,12 @@ _TOKEN_KINDS = {
     "fstring": "FormatString",
 }
 _SPECIAL_NAMES = {"stream", "kernel", "stage", "accumulator", "var", "enum", "match", "case", "temporal"}
-_SPECIAL_NAMES |= {"print", "try", "and", "or"}
+_SPECIAL_NAMES |= {"print", "try", "as", "fmt", "and", "or"}
 
 # Stage 0's tree has no place for these: they stand for words that it drops.
 _PLACELESS = {"End", "Elif", "ElifTest", "Else", "Then", "Otherwise", "Body", "LambdaEnd", "Input"}
-_PLACELESS |= {"Text", "Template", "FixedHole"}
+_PLACELESS |= {"Text", "Template", "FixedHole", "Block"}
+_PART_BITS = 12
 _CLAUSE = 2  # the count of a Let that is one
 _FLAVOURS = {"fn": 0, "kernel": 1, "pipeline": 2, "foreign": 3}
 
@@ -94,7 +95,7 @@ class _FlatNode:
     link: int = 0
 
     def __str__(self) -> str:
-        count = "-" if self.kind == "Text" else self.count  # which counts tokens inside a string
+        count = "-" if self.kind in ("Text", "Use") else self.count  # which count tokens inside a string
         return f"{self.kind} {'-' if self.kind in _PLACELESS else self.start} {count} {self.link}"
 
 
@@ -160,7 +161,21 @@ class _FlatTree:
         for _ in range(len(node.children) // 2):
             self.add("Choice", node)
 
+    def _part(self, node: Node) -> None:
+        position, total = map(int, node.text.split())
+        self.visit(*node.children)
+        self.add("Part", node, total << _PART_BITS | position)
+
+    def _entries(self, node: Node) -> None:
+        self.visit(*node.children)
+
     def _call(self, node: Node) -> None:
+        if node.annotation and not node.text:
+            self.visit(node.annotation)
+            self.add("Callee", node)
+            self.visit(*node.children)
+            self.add("Call", node, len(node.children))
+            return
         first = node.children[0] if node.children else node
         is_step = first.start < node.start or (first.kind, first.text) == ("name", PIPED)
         is_try = node.text == "try" and not node.annotation and not is_step
@@ -171,7 +186,12 @@ class _FlatTree:
 
     def _lambda(self, node: Node) -> None:
         opener, before = self.add("Lambda", node), len(self.nodes)
-        self.visit(*node.children)
+        *parameters, body = node.children
+        self.visit(*parameters)
+        block = self.add("Block", node) if body.kind == "block" else None
+        self.visit(body)
+        if block:
+            self.add("End", node, after=block)
         opener.count = len(self.nodes) + 1 - before
         self.add("LambdaEnd", node, opener.count)
 
@@ -235,8 +255,10 @@ class _FlatTree:
         self.add("End", node, after=loop)
 
     def _for(self, node: Node) -> None:
-        self.visit(node.children[0])
-        loop = self.add("For", node)
+        source, body = node.children
+        self.visit(source)
+        names = int(body.children[0].children[0].text.split()[1]) if source.kind == "entries" else 0
+        loop = self.add("For", node, names)
         self.visit(node.children[1])
         self.add("End", node, after=loop)
 
@@ -281,6 +303,9 @@ class _FlatTree:
                 self.visit(statement)
 
     _kernel = _foreign = _fn
+
+    def _use(self, node: Node) -> None:
+        self.add("Use", node.annotation or node)
 
     def _parameter(self, node: Node) -> None:
         self._followed_by_children("Param", node, closer="DefaultEnd")

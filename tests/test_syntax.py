@@ -38,11 +38,20 @@ stage s ( a ) return a end
 accumulator a ( b ) ; f ( ) = 1 ; g ( a , b ) = a + b ; end
 temporal stage a ; f ( b ) = b end
 let m = { "a" : [ 1 , 2. , ] , "b" : ( a or b ) }
+let a , b : int = f ( 1 ) ( 2 ) [ 0 ] ( )
+var { a , b } = c
+a , b . c , d [ 1 ] = 1 , 2 , 3
+for a , b in c ; f ( ) ; end
+use "a" as b
+f ( fn ( a ) ; let b = if a then 1 else 2 ; for c in b ; break ; end ; return b ; end , 1 )
+a [ fn ( ) f ( ) g ( ) end ] = fn ( b ) if b ; a = 1 ; elif fn ( ) end ; end end
+let g = fn ( a ) match a ; case 1 ; a += 1 ; end ; end
+f ( fmt "{a:>8}{b(1)(2)}" )
 print ( "{a}" )
 var x : int = try ( a and ! f"{b:.2}{" )""".splitlines()
 WORDS = " ".join(STATEMENTS).split()
 SOFT_KEYWORDS = ["stream", "kernel", "stage", "var", "enum", "match", "case", "temporal", "print", "try", "and", "or"]
-SOFT_KEYWORDS += ["accumulator"]
+SOFT_KEYWORDS += ["accumulator", "as", "fmt"]
 STRING_PIECES = [*"{{{}}}aa1 +(),:.é", "2.", "0x", '\\"', '\\"', "\\\\", "\\n", "//", ":.2", "{a}", '{\\"s\\"}']
 
 

@@ -27,6 +27,7 @@ _PYTHON_ENTRY = os.path.join(STDLIB, "python", "entry.flow")  # for the scripts 
 _TOOLCHAIN = (_LIBRARY, os.path.join(SELFHOST, ""))
 # What programs may use from the library's folders. Whatever these do not mark @private must be safe with any arguments.
 _PUBLIC = {
+    "builtins": ("layouts",),
     "compiler": ("api", "repl_support", "runner_support"),
     "dataflow": ("operations",),
     "adapt": ("assumptions",),

@@ -9,6 +9,7 @@ from functools import lru_cache
 from octoflow.compiler import CompileError, Compiler, Request
 
 _AT_THE_END = "found the end of the file"
+_HIDDEN = ("=", ",", "in")  # the names of the variables that the parser makes up
 _NO_STATEMENT = "expected an assignment"  # an `=` could still follow, but no one breaks a line there
 
 
@@ -101,6 +102,11 @@ class Parser:
                     attributes.append(node.text)
                     outline.builtins += following if node.text == "builtin" else []
                     at += node.count
+                    continue
+                case "Lambda":
+                    at += node.count
+                    continue
+                case "Let" | "For" if node.text in _HIDDEN:
                     continue
                 case "Let" | "For":
                     outline.variables.append(node.text)
