@@ -85,6 +85,17 @@ def test_nothing_is_favoured():
     assert 1 not in chosen
 
 
+def test_each_row_of_a_table_gets_its_own_draw():
+    setup = """use random  let g = generator(4)  let h = clone(g)
+        let t = table({"top": array_new(50, 1000)}) |> derive(x = random_uniform(g), n = random_int(g, 0, top))"""
+    expected = {
+        "[t.x == random_uniforms(h, 50), t.n == random_ints(h, 50, 0, 1000)]": [True, True],
+        "len(unique(derive(t, key = secure_token()).key))": 50,
+        "len(head(t, 0) |> derive(y = random_normal(g)))": 0,
+    }
+    check_values(setup, expected)
+
+
 def test_mistakes():
     patterns = {
         "random_int(g, 2, 2)": "no int from 2",
