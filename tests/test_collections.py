@@ -156,9 +156,8 @@ EXAMPLES = {
     "[str(ring), ring == clone(ring), str(beside)]": ["Queue([Queue(...)])", True, "[Set(1), [...]]"],
     "[to_array(original), to_array(copy)]": [[[1]], [[1, 2], 3]],
     "[refused.ok, also_refused.ok, to_array(mixed)]": [False, False, [[0, 1], [1, 2], [2, 3]]],
-    '[map_get({"a": none}, "a", 1), map_get(map(), "a", 1), map_each([[0, 1], [0]], any), reduce(["a"], {"a": 2}, map_get)]': [
-        *(None, 1, [True, False], 2)
-    ],
+    '[map_get({"a": none}, "a", 1), map_get(map(), "a", 1)]': [None, 1],
+    '[map_each([[0, 1], [0]], any), reduce(["a"], {"a": 2}, map_get)]': [[True, False], 2],
     '[any([], len), all([], len), any(["", "a"], len), all("ab", is_str), any({"k": 0}, is_str)]': [
         *(False, True, True, True, True)
     ],

@@ -35,6 +35,8 @@ def single_files():
 
 def others():
     yield "imports", 'use "stdlib/network"\nuse "stdlib/parallel"\nprint(exclusive_scan([1, 2]))'
+    for name in ("programs/types_enums_with_values", "rejected/name_enum_values", "rejected/type_enum_values"):
+        yield name, (ROOT / f"tests/{name}.flow").read_text()
     yield "unknown name", "print(totl)"
     yield "names and types", 'let a = 1\na = 2\nfn f(x: int) -> int return "s" end\nprint(f(1))'
     yield "recursion in a kernel", chain(30, "(x: int) -> int", "kernel k() -> int return {}(1) end k(grid=1)").replace(
