@@ -34,6 +34,7 @@ end
 fn hidden() return 1 end
 let UNIT = Point(1, 1)
 """
+FIGURE = "enum Figure(\n  // Round.\n  Disc(r: float),\n  Dot,\n)\n"
 
 
 def lines_of(text):
@@ -228,6 +229,8 @@ def test_preflight_follows_and_nothing_is_run(main):
         ("print(‸ln(2))", "fn log(x: float) -> float\n\nThe natural logarithm."),
         ("let s = missing(1)\nlet ‸n = len(s)\nif n >", "let n: int"),
         ("// <b>![a](b) `<i>`\nfn ‸f() end", "fn f()\n\n\\<b>!\\[a\\](b) `<i>`"),
+        (f"{FIGURE}let f = ‸Disc(1)", "Figure.Disc(r: float)\n\nRound."),
+        (f"{FIGURE}match Dot case Figure.Disc(‸size) print(size) else end", "let size: float"),
         ('print("‸n")', None),
         ("// a ‸comment", None),
         ("fn f(n: ‸int) end", None),
@@ -301,6 +304,7 @@ def test_fields_are_offered_on_a_line_that_does_not_parse(main, line):
         ("shapes.ar‸(1)", "area", "trim"),
         ("print(Kind.‸", "Round Square", "area"),
         ("print(shapes.Kind.‸", "Round Square", "area"),
+        (f"{FIGURE}print(Figure.‸", "Disc Dot", "area"),
         ("first_one.‸", "x centre radius", "area"),
         ("let p: ‸", "int f32 Point Kind", "area trim early"),
         ("let p: shapes.‸ = 1", "Point", "area int"),
@@ -343,6 +347,7 @@ def test_no_half_typed_program_fails_a_request(main):
         ("use shapes\narea(Circle(UNIT, 1), [1, 2, ‸", "area(circle: Circle, scale = 1) -> float", "scale = 1"),
         ("use shapes\nPoint(y=‸)", "Point(x: float, y: float)", "y: float"),
         ("let s = [1] |> lag(‸", "lag(x, periods: int = 1)", "periods: int = 1"),
+        (f"{FIGURE}Figure.Disc(‸", "Disc(r: float)", "r: float"),
         ("range(1, 2, ‸", "range(start: int, stop: int, step: int) -> [int]", "step: int"),
         ('format("", 1, 2, ‸', "format(template: string, values...) -> string", "values..."),
     ],
