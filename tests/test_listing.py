@@ -1,9 +1,12 @@
 """The compiler's listing of declarations."""
 
+import re
+
 import pytest
 
 from octoflow.compiler import CompileError
 from octoflow.editor import list_builtins, list_library, list_module
+from scripts.reference import DOCS, pages
 
 SHAPES = """\
 // Shapes.
@@ -100,3 +103,19 @@ def test_the_library_lists_what_programs_may_use(compiler):
     assert "query" in [each.name for each in modules["query"].declarations]
     assert modules["parallel/scan"].path in modules["parallel"].imports
     assert not {"abi", "runtime", "runtime/heap"} & modules.keys()
+
+
+def test_everything_public_has_a_doc_comment(compiler):
+    lacking = [each.name for each in list_builtins() if not each.doc]
+    for module in list_library():
+        lacking += [module.name] * (not module.doc)
+        lacking += [f"{module.name}.{each.name}" for each in module.declarations if not each.doc]
+    assert lacking == []
+
+
+def test_the_reference_is_current(compiler):
+    written = pages()
+    stale = [path.name for path, text in written.items() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "run python -m scripts.reference"
+    named = set(re.findall(r"`(?:struct |enum )?(\w+)[(`]", written[DOCS / "builtins.md"]))
+    assert named >= {name for each in list_builtins() for name in (each.name, *each.aliases)}
