@@ -6,6 +6,7 @@ import platform
 import sys
 
 from benchmarks import arrays, front_end, loops, queries, stages, steps, tables, twins, waiting
+from benchmarks.editing import editing
 from benchmarks.gpu.calls import launches
 from benchmarks.gpu.overlap import overlap
 from benchmarks.gpu.report import whole_arrays
@@ -49,6 +50,7 @@ BENCHMARKS = {
     "auto": placement,
     "series": steps.series,
     "images": steps.images,
+    "editing": editing,
 }
 _WIDTHS = (40, 16, 22, 7, 18)
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from benchmarks import arrays, loops
+from benchmarks import arrays, editing, loops
 from benchmarks.gpu import calls
 from benchmarks.latency import report as latency
 from benchmarks.measure import PROGRAMS, ROOT, Settings
@@ -54,3 +54,9 @@ def test_array_expressions_agree_with_their_peers(compiler):
 
 def test_loops_agree_with_numba(compiler):
     assert [row.peer.split()[0] for row in loops.loops(Settings(1, 0.001))] == ["Numba"] * 6 + ["prange"] * 6
+
+
+def test_diagnostics_are_timed_on_source_with_and_without_annotations(compiler):
+    assert "-> " in editing.source_of(200, True)
+    assert "-> " not in editing.source_of(200, False)
+    assert [row.ours.split()[1] for row in editing.editing(Settings(1, 0.04))] == ["ms"] * 2
