@@ -92,6 +92,10 @@ def test_an_array_that_is_pending_or_on_a_device(system_lavapipe):
         check_values(DECLARED + setup, expected, grants=["ffi"], device=device)
 
 
+def test_a_call_for_each_row_of_a_table():
+    check_values(DECLARED, {'derive(table({"n": [1, 3]}), x = ldexp(1, n)).x': [2, 8]}, grants=["ffi"])
+
+
 @both_ways
 def test_mistakes(native):
     patterns = {
