@@ -44,6 +44,15 @@ STYLES = {
     ),
     "accumulator n start( )=0 step(s,x)=s+1 end": "accumulator n\n  start() = 0\n  step(s, x) = s + 1\nend\n",
     "enum S( A (r:float),B )match s case A ( _ ) f() end": "enum S(A(r: float), B)\nmatch s\ncase A(_)  f()\nend\n",
+    "let a,b=1,2 a,b=b,a var{x,y}=p for k,v in m end": (
+        "let a, b = 1, 2\na, b = b, a\nvar {x, y} = p\nfor k, v in m\nend\n"
+    ),
+    'use "a/b"as c f (1) (2) [0] (3) print(fmt "{x:>8}")': 'use "a/b" as c\nf(1)(2)[0](3)\nprint(fmt"{x:>8}")\n',
+    "f(fn(x)return x end,fn() end)": "f(fn(x) return x end, fn() end)\n",
+    "f(fn(x)let y=if x then 1 else 2 if y g(fn()a=1 b=2 end)end return if y then 1 else 2 end,3)": (
+        "f(fn(x)\n  let y = if x then 1 else 2\n  if y\n    g(fn()\n      a = 1\n      b = 2\n    end)\n  end\n"
+        "  return if y then 1 else 2\nend, 3)\n"
+    ),
     "while a\n\n\n\nf()\n// last\n\nend": "while a\n\n  f()\n  // last\nend\n",
     "if a\n    // of a\n// of else\nelse\nend": "if a\n  // of a\n// of else\nelse\nend\n",
     "f() // 1\n    // 2\ng()\nlonger() // 3\n\nh() // 4": (
@@ -97,10 +106,11 @@ def comments(parts):
 
 
 def tree(text):
-    """Stage 0's, which has a parser of its own, without positions."""
+    """Stage 0's, which has a parser of its own, without positions. It names hidden variables by those."""
 
     def plain(node):
-        return node.kind, node.text, [plain(child) for child in node.children]
+        text = node.text if node.kind in ("int", "string") else re.sub(r"^0\d+$", "0", node.text)
+        return node.kind, text, [plain(child) for child in node.children]
 
     return plain(parse(Source("p.flow", text.encode())))
 
@@ -138,8 +148,9 @@ def test_meaning_and_comments_are_kept_and_a_second_pass_changes_nothing(compile
 
 def test_any_spacing_formats_to_the_same_text(compiler, programs):
     rng = random.Random(2)
-    scrambled = [respaced(pieces(compiler, after), rng) for _, after in programs]
-    for result, (_, expected) in zip(formatted(scrambled), programs, strict=True):
+    # A comment goes on under a trailing one only while the two line up.
+    texts = [after for _, after in programs if not re.search(r"\S  +//.*\n {8,}//", after)]
+    for result, expected in zip(formatted(respaced(pieces(compiler, text), rng) for text in texts), texts, strict=True):
         assert result == expected
 
 
