@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
 
 import pytest
 
@@ -66,9 +69,23 @@ def test_a_user_s_text_stays_text(run, octoflow):
     assert '\\\\\\"] --> x <b>&amp;amp; %%{init}%% ` [2J\\\\\\l' in box
 
     run("--device", "cpu", "--draw-plan", "plan.mmd", source=source)
-    label = re.fullmatch(r'  step0\["(.*)"\]', (octoflow.folder / "plan.mmd").read_text().splitlines()[1])[1]
+    label = re.search(r'^  step0\["(.*)"\]$', (octoflow.folder / "plan.mmd").read_text(), re.MULTILINE)[1]
     assert re.fullmatch(r"(?:[A-Za-z0-9 ,]|#\d+;|<br>)*", label)
     assert "<b>&amp; %%{init}%%" in re.sub(r"#(\d+);", lambda entity: chr(int(entity[1])), label)
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+def test_graphviz_shows_the_source_as_it_is(run, octoflow):
+    lines = ['let a = range(40000) / 2 // \\N \\l "] <b>&amp; é', "print(sum(a)) // {x|y} \\"]
+    run("--device", "cpu", "--draw-plan", "plan.dot", source="\n".join(lines))
+    picture = subprocess.run(["dot", "-Tsvg", octoflow.folder / "plan.dot"], capture_output=True, check=True).stdout
+    shown = [text.text for text in ElementTree.fromstring(picture).findall(".//{*}text")]
+    assert shown[0].endswith(lines[1]) and shown[1] == f"with line 1: {lines[0]}"
+
+
+def test_mermaid_finds_no_formula_icon_or_line_break(run, octoflow):
+    run("--device", "cpu", "--draw-plan", "plan.mmd", source="print(sum(range(40000) / 2)) // $$x fa:fa-car \\n")
+    assert "#36;#8288;#36;#8288;x fa#58;#8288;fa#45;car #92;#8288;n" in (octoflow.folder / "plan.mmd").read_text()
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,18 @@ def size_of(group: Group) -> str:
     return (group.dimensions or counted(group.elements.most, "element")) + extent
 
 
+def fused_lines(group: Group) -> list[str]:
+    """The other lines whose work is in the group."""
+    here = group.line.spot
+    others = {(spot.path, spot.row): spot for spot, _ in group.stages}
+    others.pop((here.path, here.row), None)
+    rows = []
+    for _, spot in sorted(others.items()):
+        place = f"line {spot.row}" if spot.path == here.path else f"{printable(spot.path)}:{spot.row}"
+        rows.append(f"with {place}: {source_of(spot)}")
+    return rows
+
+
 def _describe(group: Group) -> list[str]:
     times = f", {group.count:,} times" if group.count > 1 else ""
     facts = [size_of(group), group.effects or "pure"]
@@ -98,13 +110,7 @@ def _describe(group: Group) -> list[str]:
         facts.append(f"{_two_digits(group.intensity)} operations a byte")
     if len(group.stages) > 1:
         facts.append("fused" if group.is_fused else "not fused, since compiling would not yet pay")
-    rows = [stages_of(group) + times]
-    here = group.line.spot
-    others = {(spot.path, spot.row): spot for spot, _ in group.stages}
-    others.pop((here.path, here.row), None)
-    for _, spot in sorted(others.items()):
-        place = f"line {spot.row}" if spot.path == here.path else f"{printable(spot.path)}:{spot.row}"
-        rows.append(f"  with {place}: {source_of(spot)}")
+    rows = [stages_of(group) + times, *(f"  {row}" for row in fused_lines(group))]
     rows.append(f"  {'; '.join(facts)}")
     cpu, gpu = map(_seconds, group.estimates or (0, 0))
     estimates = f" (about {cpu} on the CPU, {gpu} on a GPU)" if group.estimates else ""
