@@ -123,6 +123,22 @@ def test_composite(under, over):
         assert_near(found, fractions(Image.alpha_composite(base.convert("RGBA"), layer))[..., :under], LEVEL)
 
 
+@pytest.mark.parametrize(("under", "over"), [(3, 4), (4, 4), (3, 3)])
+def test_small_overlays_are_written_as_if_every_pixel_were_worked_out(under, over):
+    saved("a.png", scene(64, 48, under))
+    saved("b.png", scene(14, 9, over, seed=1))
+    setup = """
+    fn layered(base)
+      let logo = tap("b.png")
+      return base |> composite(logo, -3, 42) |> composite(logo, 4, 37, 0.5) |> composite(logo, 99, 0)
+    end
+    emit(layered(tap("a.png")), "quick.png")
+    emit(layered(tap("a.png") * 1), "plain.png")
+    """
+    quick, plain, base = pixels('tap("quick.png")', 'tap("plain.png")', 'tap("a.png")', setup=setup)
+    assert (quick == plain).all() and (quick != base).any()
+
+
 def test_arithmetic_stages_and_channels():
     image = saved("a.png", scene(24, 16, 4))
     source = fractions(image)

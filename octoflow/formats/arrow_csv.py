@@ -69,10 +69,14 @@ class BlockReader:
         for edge in separator + b'"\r':
             if edge in block:
                 is_edge |= codes == edge
-        is_odd = (codes[1:-1] == ord("0")) & (codes[2:] >= ord("0")) & ~is_edge[2:]
+        is_odd = codes[1:-1] == ord("0")
+        is_odd &= codes[2:] >= ord("0")
+        if separator >= b"0":
+            is_odd &= ~is_edge[2:]
         if b" " in block:
             is_odd |= codes[1:-1] == ord(" ")
-        return bool((is_odd & is_edge[:-2]).any() or (block[:1] == b"0" and block[1:2].isalnum()))
+        is_odd &= is_edge[:-2]
+        return bool(is_odd.any() or (block[:1] == b"0" and block[1:2].isalnum()))
 
     def _read(
         self, block: bytes, width: int, empty: list[int], converters: list[Converter], types: dict[int, pa.DataType]

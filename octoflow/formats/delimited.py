@@ -142,7 +142,7 @@ class Delimited(TextSource):
         if (b'"' in block and not self._is_regular(block, len(block))) or self.separator == " ":
             raise ValueError
         self._arrow = self._arrow or BlockReader(self.separator, list(self._places.values()), self._nameless)
-        first_row = self._read(block[: self.rows_end(block[:4096])])[0][:1]
+        first_row = self._read(block[: self.rows_end(block[:256]) or self.rows_end(block[:4096])])[0][:1]
         width = max([len(self._names), *map(len, first_row)])
         return self._arrow.read(block, width, len(self._names), list(converters.values()))
 
