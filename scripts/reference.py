@@ -17,8 +17,9 @@ These need no `use`, and a function of your own with the same name takes precede
 run-time error. A float given as an index or count is truncated. Only the functions that say so change their arguments.
 `T` stands for any type, and `...` for any number of arguments. The [library's modules](library.md) have more.
 
-A call without the `--allow` flag that it needs is a run-time error that names the flag. A flag can be narrowed to a path,
-host or name, as in `--allow-read=data`. Paths are relative to the working directory. `use` needs no permission."""
+A call without the `--allow` flag that it needs is a run-time error that names the flag. A flag can be narrowed to a
+path, host or name, as in `--allow-read=data`. Paths are relative to the working directory.
+`use` needs no permission."""
 _LIBRARY = """\
 A program gets one of these with `use sets` or `use "parallel/scan"`. The [builtins](builtins.md) need no `use`."""
 
@@ -34,7 +35,7 @@ _SECTIONS = [
         "See also [sized numbers](language.md#sized-numbers).",
         "runtime/convert runtime/value runtime/show runtime/clone runtime/access streams/kinds",
     ),
-    ("Strings", "", "runtime/strings runtime/text runtime/decimal builtins/strings json_*"),
+    ("Strings", "", "runtime/strings runtime/text runtime/decimal builtins/strings format json_*"),
     (
         "Arrays",
         "See also [shaped arrays](language.md#shaped-arrays).",
@@ -115,7 +116,11 @@ def _page(title: str, opening: str, sections: dict[str, list[str]]) -> str:
 
 def _module(module: Module, names: dict[str, str]) -> list[str]:
     imports = ", ".join(_link(names[path]) for path in module.imports if path in names)
-    return [_prose(markdown.paragraphs(module.doc)), imports and f"It also gives {imports}.", _table(module.declarations)]
+    return [
+        _prose(markdown.paragraphs(module.doc)),
+        imports and f"It also gives {imports}.",
+        _table(module.declarations),
+    ]
 
 
 def pages() -> dict[Path, str]:

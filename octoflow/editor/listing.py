@@ -18,7 +18,7 @@ from octoflow.editor.asking import Question
 
 _NO_FILE = Request("<listing>", text="")
 # Programs can see these only because the compiler, or source that it writes, must.
-_TOOLCHAIN_PARTS = {"abi", "dataflow/operations", "query/scalar", "tables/forms"}
+_TOOLCHAIN_PARTS = {"abi", "builtins/layouts", "dataflow/operations", "query/scalar", "tables/forms"}
 _TOOLCHAIN_PARTS |= {"compiler/repl_support", "compiler/runner_support"}
 
 
@@ -66,8 +66,9 @@ class Declaration:
 
     @property
     def general(self) -> tuple[Signature, ...]:
-        """The signatures that a reader needs."""
-        return tuple(signature for signature in self.signatures if signature.is_general)
+        """The signatures that a reader needs, the shortest first."""
+        general = (signature for signature in self.signatures if signature.is_general)
+        return tuple(sorted(general, key=lambda signature: len(signature.parameters)))
 
     @property
     def doc(self) -> str:

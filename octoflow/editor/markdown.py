@@ -20,7 +20,8 @@ def inline(text: str) -> str:
 
 def paragraphs(doc: str) -> str:
     blocks = []
-    for (is_blank, is_code), lines in groupby(doc.split("\n"), lambda line: (not line.strip(), line[:2] == "  ")):
+    for (is_blank, is_code), run in groupby(doc.split("\n"), lambda line: (not line.strip(), line[:2] == "  ")):
+        text = "\n".join(line.removeprefix("  ") for line in run)
         if not is_blank:
-            blocks.append(fenced("\n".join(line[2:] for line in lines)) if is_code else inline(" ".join(lines)))
+            blocks.append(fenced(text) if is_code else inline(text))
     return "\n\n".join(blocks)

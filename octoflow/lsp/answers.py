@@ -98,7 +98,9 @@ class Answers:
         offset = text.offset(position)
         name = _word_from(text.without_mark[:offset][::-1], 0)[::-1] + _word_from(text.without_mark, offset)
         paths = [each.real_path for each in self._snapshot.documents.values() if name in each.text.data]
-        paths = [path for path in dict.fromkeys([*paths, *_files_with(name, folders)]) if path != self._document.real_path]
+        paths = [
+            path for path in dict.fromkeys([*paths, *_files_with(name, folders)]) if path != self._document.real_path
+        ]
         if not (found := self._ask("references", position, paths[:_MOST_FILES_SEARCHED])):
             return None
         places = found["declarations"] * with_declaration + found["uses"]
@@ -176,7 +178,9 @@ def _files_with(name: bytes, folders: list[str]) -> Iterator[str]:
     for top in folders if name else ():
         for folder, inner, files in os.walk(top):
             inner[:] = sorted(each for each in inner if not each.startswith("."))
-            for path in sorted(os.path.realpath(os.path.join(folder, file)) for file in files if file.endswith(".flow")):
+            for path in sorted(
+                os.path.realpath(os.path.join(folder, file)) for file in files if file.endswith(".flow")
+            ):
                 try:
                     if os.path.isfile(path) and name in read_source(path):
                         yield path

@@ -46,7 +46,9 @@ def foreseen(snapshot: Snapshot, document: Document) -> list[types.Diagnostic]:
         for each in findings:
             message = "\n".join([each.message, *_HINT.findall(each.text)])
             if each.path == document.path:
-                found.append(_worded(locator, document, each.path, each.line, each.column, each.code, message, severity))
+                found.append(
+                    _worded(locator, document, each.path, each.line, each.column, each.code, message, severity)
+                )
     return found
 
 
