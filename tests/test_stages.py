@@ -69,6 +69,32 @@ def test_a_second_run_compiles_nothing(octoflow):
     assert "check" in cold["phases"] and "check" not in warm["phases"]
 
 
+@DEVICES
+def test_a_state_s_fields_need_no_annotations(octoflow, lavapipe, device):
+    source = """\
+    struct Sums(count, squares, best)
+    accumulator summary
+      start() = Sums(0, 0, 0)
+      step(s, x) = Sums(s.count + 1, s.squares + x * x, if x > 9 then x else s.best)
+      merge(a, b) = Sums(a.count + b.count, a.squares + b.squares, max(a.best, b.best))
+    end
+    struct Trend(level, slope)
+    fn followed(t, level) return Trend(level, lerp(t.slope, level - t.level, 0.5)) end
+    temporal stage holt
+      start(x) = Trend(x, 0)
+      step(t, x) = followed(t, lerp(t.level + t.slope, x, 0.5))
+      finish(t) = t.level
+    end
+    let xs = compute(range(40000) / 7)
+    let s = summary(xs)
+    let smooth = holt(reshape(xs, [400, 100]))
+    print([s, type_of(s.count), summary(range(40000)), smooth[399, 99]])
+    """
+    status, output, errors = octoflow("main.flow", "--device", device, "--explain", source=source)
+    assert (status, output) == octoflow("main.flow", "--bootstrap")[:2]
+    assert "summary (reduction)" in errors and "holt (temporal)" in errors
+
+
 def test_late_kernels_become_guests_when_enough_are_linked(compiler, monkeypatch):
     monkeypatch.setattr(code, "MOST_LATE_UNITS", 2)
     source = f"""{EACH}
