@@ -111,6 +111,35 @@ def test_parallel_takes_the_users_word(octoflow, lavapipe, device):
     assert (status, output, kernel_lines(errors)) == (0, "[39, 280, 780, 1521, 820]\n", {6, 9, 14})
 
 
+ARRAY_WORK = """\
+let m = reshape(sin(range(3000)), [300, 10])
+temporal stage peak start(x) = x step(s, x) = max(s, x) end
+MARK(1) let a = m * 2 + 1
+MARK(0) let b = rolling_std(m, 5) + running_max(m)
+MARK(1) let c = rolling_std(m, 5) + running_max(m)
+MARK(2) let d = ema(m, 0.5)
+MARK(0) let e = peak(reshape(sin(range(40000)), [400, 100]))
+MARK let total = sum(m * m)
+let unmarked = m * 3
+print(json_stringify([a, b, c, d, sum(e), total]))
+"""
+
+
+def test_parallel_shares_array_work_along_its_axis(octoflow):
+    plain = octoflow("main.flow", source=re.sub(r"MARK\S* ", "", ARRAY_WORK))
+    options = ("--device", "cpu", "--explain", "--verify")
+    status, output, errors = octoflow("main.flow", *options, source=ARRAY_WORK.replace("MARK", "@parallel"))
+    assert (status, output) == (0, plain[1])
+    told = {int(part.split()[0]): part.partition("\n")[2] for part in errors.split("main.flow:")[1:]}
+    assert "@parallel(1): every element is independent" in told[3]
+    assert "@parallel(0): tiles of rows are shared" in told[4]
+    assert "@parallel(1): whole series are shared" in told[5]
+    assert "@parallel(2): the array has no such axis" in told[6]
+    assert "since each row needs the one before" in told[7]
+    assert "@parallel: shared among threads, however short" in told[8]
+    assert "@parallel" not in told.get(9, "")
+
+
 def test_a_parallel_float_sum_is_the_same_on_every_device(octoflow, lavapipe):
     source = "var total = 0.0\n@parallel\nfor i in range(1, 50000) total += 1 / i end\nprint(total)"
     outputs = {octoflow("main.flow", "--device", device, source=source)[1] for device in ("cpu", "gpu")}
@@ -123,6 +152,7 @@ def test_a_parallel_float_sum_is_the_same_on_every_device(octoflow, lavapipe):
         ("@parallel for i in b print(i) end", "error[not-parallel]: this loop cannot run in parallel: it prints"),
         ("@parallel for i in b x = x * i end", "an earlier one leaves in `x`"),
         ("@parallel(k) for i in b c[i] = 1.0 end", "error[unknown-axis]"),
+        ("@parallel(3) let d = a * 2", "error[unknown-axis]"),
         ("@parallel(1) for i in b c[i] = 1.0 end", "error[unknown-axis]"),
     ],
 )

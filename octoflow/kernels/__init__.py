@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 
 from octoflow.kernels.options import Counters, KernelOptions
-from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE, LOOP_MODE, MARKED_SIDE
+from octoflow.machine.layout import DEFERRED_LENGTH, FUSION_PATIENCE, LOOP_MODE, MARKED_AXIS, MARKED_SIDE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
 
     def unmark() -> None:
         """An error may have left an attribute in force."""
-        machine.memory.view[MARKED_SIDE] = 0
+        machine.memory.view[MARKED_SIDE] = machine.memory.view[MARKED_AXIS] = 0
 
     machine.after_run.append(unmark)
     machine.requests[_ASK_CLOCK] = lambda _a, _b, _c: time.perf_counter_ns()

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from octoflow.kernels import layout
 from octoflow.kernels.traffic import OUTPUT, argument_name
+from octoflow.machine.layout import MARKED_AXIS
 from octoflow.placement import steps, wording
 from octoflow.placement.wording import Span
 
@@ -79,6 +80,7 @@ class Group:
     is_fused: bool = False
     estimates: tuple[float, float] | None = None
     fallback: str = ""
+    sharing: str = ""  # what `@parallel` made of it
     feeders: dict[Group, None] = field(default_factory=dict)
 
 
@@ -199,9 +201,13 @@ class Plan:
         weightier = {spot for spot, kind in stages if kind != "independent"}
         stages = [(spot, kind) for spot, kind in stages if kind != "independent" or spot not in weightier]
         elsewhere = [spots[slot].name for slot, side in decision.cuts if side != decision.side]
-        is_minor = not spots and _is_minor(step, decision)
+        marked = self._words[MARKED_AXIS]
+        is_minor = not spots and not marked and _is_minor(step, decision)
         self._open = self._group(stages, elsewhere, decision, is_minor)
-        self._measure(self._open, step, step.parts[step.roots[0]].array if step.roots else 0)
+        array = step.parts[step.roots[0]].array if step.roots else 0
+        self._measure(self._open, step, array)
+        if marked and array:
+            self._open.sharing = wording.sharing(marked, step.work, len(self._shape(array)))
 
     def end_step(self, result: int) -> None:
         if self._open and result:

@@ -7,6 +7,7 @@ import re
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from octoflow.placement import steps
 from octoflow.sizes import show_size
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from octoflow.placement.plan import Group, Line, Spot
 
 _LONGEST_SOURCE = 100
+_ANY_AXIS = 4  # as in stdlib/abi.flow
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -91,6 +93,24 @@ def size_of(group: Group) -> str:
     return (group.dimensions or counted(group.elements.most, "element")) + extent
 
 
+def sharing(marked: int, work: int, axes: int) -> str:
+    """What `@parallel` did to a step on an array of so many axes. `marked` is 1 more than its axis."""
+    axis, shared = marked - 1, "shared among threads"
+    if marked == _ANY_AXIS:
+        return f"@parallel: {shared}, however short"
+    if axis >= axes:
+        how = f"the array has no such axis, so it is {shared} as usual"
+    elif work == steps.WINDOW:
+        how = f"whole series are {shared}" if axis else f"tiles of rows are {shared}"
+    elif work == steps.SEQUENCE:
+        how = f"whole series are {shared}" + ("" if axis else ", since each row needs the one before")
+    elif work == steps.MAP:
+        how = f"every element is independent, so that axis and all others are {shared}"
+    else:
+        how = f"it is {shared} in its one fixed order, which keeps the result the same"
+    return f"@parallel({axis}): {how}"
+
+
 def fused_lines(group: Group) -> list[str]:
     """The other lines whose work is in the group."""
     here = group.line.spot
@@ -115,6 +135,8 @@ def _describe(group: Group) -> list[str]:
     cpu, gpu = map(_seconds, group.estimates or (0, 0))
     estimates = f" (about {cpu} on the CPU, {gpu} on a GPU)" if group.estimates else ""
     rows.append(f"  ran on {group.where}: {group.reason}{estimates}")
+    if group.sharing:
+        rows.append(f"  {group.sharing}")
     if group.elsewhere:
         other = "the CPU" if group.is_on_device else "the GPU"
         last = ", ".join(name for name in group.elsewhere if name != group.stages[-1][0].name)
