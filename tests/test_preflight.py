@@ -82,6 +82,10 @@ MISTAKES = [
     ('let t = tap("long.csv", columns=["prise"])', "bad-input", "prise"),
     (LONG + 'emit(t, "results/out.csv")', "missing-folder", "no folder results"),
     ('print(env("HOME"))', "permission", "add --allow-env=HOME"),
+    ('fn names() return ["a", "b", "c"] end\nlet a, b = names()', "wrong-parts", "expected 2 values"),
+    (LONG + 'for label, name in {"a": "qty", "b": "qyt"} print(t[name]) end', "unknown-column", '"qyt"'),
+    (LONG + "let u, n = t, 1\nlet {price, qyt} = u", "unknown-column", '"qyt"'),
+    (LONG + "fn f() return fn(u) let v = u |> head  return v.cty end end\nf()(t)", "unknown-column", '"cty"'),
 ]
 
 
@@ -93,6 +97,11 @@ def test_a_mistake_is_found_before_the_run(check, failure, source, code, words):
     assert failure(source)
 
 
+def test_braces_that_look_meant_for_fmt_get_a_warning(check):
+    source = 'let x = 1\nprint("{x:8.2} {x:.2} {\\"k\\":1}")\nprint(f"{abs(x)(2)}")\nprint(fmt"{x:8.2}")'
+    assert [(each.line, each.code) for each in check(source).warnings] == [(2, "not-a-hole"), (3, "not-a-hole")]
+
+
 SOUND = [
     'emit([1, 2], "made.csv")\nprint(tap("./made.csv"))',
     'emit(table({"a": ["x"]}), "long.csv")\nprint(tap("long.csv").a)',
@@ -100,6 +109,9 @@ SOUND = [
     'fn save(n) if n > 0 save(n - 1) else write_file("a.txt", "") end end\nsave(2)\nprint(read_file("a.txt"))',
     'if file_exists("absent.csv") print(tap("absent.csv")) end',
     'print(try(tap("absent.csv")).ok)',
+    LONG + "let a, b = head(t, 2).price",
+    LONG + 'var name = "nope"\nlet o = {"f": fn() name = "qty" end}\no.f()\nprint(t[name])',
+    LONG + 'var name = "nope"\nfn make() name = "qty" return sqrt end\nmake()(1)\nprint(t[name])',
     'if random() < 2 exit(0) end\nprint(tap("absent.csv"))',
     'fn f() if random() < 2 return 1 end return tap("absent.csv") end\nprint(f())',
     'fn unused() return tap("absent.csv") end',

@@ -67,6 +67,19 @@ SESSIONS = {
         fn is_none(x) return true end
         -1  // -1
     """,
+    "several targets and lambdas with statements": """
+        var a, b, c = 1, 2, "x"
+        a, b, c = b, c, a
+        for k, v in {"p": 1} a += v end
+        let {x, y} = vec2(5, 6)
+        [a, b, c, k, x]  // [3, x, 1, p, 5]
+        let f = fn(n)
+          let sum = n + a
+          return sum
+        end
+        let box = {"f": f}
+        fmt"{box.f(1):03}{[f][0](2):>2}"  // 004 5
+    """,
     "effects happen once": """
         var calls = 0
         fn next() calls += 1 return calls end
