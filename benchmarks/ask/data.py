@@ -119,4 +119,4 @@ def agrees(output: bytes | None, expected: Any, is_ordered: bool = True) -> bool
 def _same(ours: "pd.Series[Any]", theirs: "pd.Series[Any]") -> bool:
     if pd.api.types.is_numeric_dtype(ours) and pd.api.types.is_numeric_dtype(theirs):
         return np.allclose(ours.astype(float), theirs.astype(float), rtol=1e-7, atol=1e-9, equal_nan=True)
-    return ours.fillna("").tolist() == theirs.fillna("").tolist()
+    return list(map(str, ours)) == list(map(str, theirs))

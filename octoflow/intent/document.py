@@ -66,11 +66,11 @@ class Document:
         except RecursionError:
             raise refusal(self.path, 1, 1, "too-large", "the intent is nested too deeply") from None
         except json.JSONDecodeError as error:
-            if self._is_json:
+            if self._is_json and error.doc.strip():
                 hint = (
                     "JSON has straight double quotes, no comments or ``` lines, and no comma before a closing bracket"
                 )
-                message = f"this is not JSON: {error.msg}" if error.doc.strip() else "the intent is empty"
+                message = f"this is not JSON: {error.msg}"
                 raise refusal(self.path, error.lineno, error.colno, "schema", message, hint) from None
         except UnicodeDecodeError:
             pass  # which the YAML reader explains

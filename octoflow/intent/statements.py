@@ -33,6 +33,7 @@ class Statement:
     code: str = ""
     needs: dict[str, Place] = field(default_factory=dict)
     may_need: dict[str, None] = field(default_factory=dict)
+    has_only_literals: bool = True
 
 
 class Writer:
@@ -80,6 +81,7 @@ class Writer:
                 statement.needs.setdefault(name, (*statement.place, "from", position))
                 operands.append(name if not dot else source if is_name(column) else f"{name}[{text_literal(column)}]")
         statement.piped = operands[0] if operands else ""
+        statement.has_only_literals = len(operands) < 2
         with self.at(*statement.place, "op"):
             statement.operation = self._catalogue.find(given["op"])
             statement.code = self._call(statement, given["op"], operands[1:], given.get("args", []))
@@ -138,6 +140,7 @@ class Writer:
             self._catalogue.require_pure(callee)
         in_row = in_row or any(self._catalogue.find(callee).takes_rows for callee in expression.calls)
         mentioned = dict.fromkeys(own.name for own in expression.mentions)
+        statement.has_only_literals &= not mentioned
         meanings = self._catalogue.meanings(name for name in mentioned if name not in self._names)
         for name in mentioned:
             if in_row:

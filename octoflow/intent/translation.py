@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from octoflow.compiler import CompileError
+from octoflow.compiler import CompileError, Compiler, Request
 from octoflow.compiler.errors import InternalError
 from octoflow.formatter import format_source
 from octoflow.intent.document import Document
@@ -18,9 +18,11 @@ from octoflow.intent.pipes import follow_types, may_read
 from octoflow.intent.problems import Problem, printable
 from octoflow.intent.statements import Statement, Writer
 from octoflow.permissions import Permissions
-from octoflow.preflight import Finding
+from octoflow.preflight import Finding, preflight
 
 Line = tuple[str, Statement | None]
+
+_STAND_INS = ("[1.5, 2.5]", "image(reshape([0.5], [1, 1]))")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def translate(document: Document, include: Sequence[str] = (), permissions: Perm
         document.refuse([_problem(own, own.text, lines) for own in found if own.path == request.path])
         raise
     document.refuse([_typing_problem(own, lines, request.path) for own in failures])
+    document.refuse(_bad_literals(catalogue, lines))
     unread = [name for name, own in inputs.items() if not may_read(permissions, own["path"])]
     notes = [] if unread else [_typing_problem(own, lines, request.path).located() for own in report.warnings]
     if unknown := [name for name in unread if "type" not in inputs[name]]:
@@ -87,6 +90,21 @@ def _lines(document: Document, catalogue: Catalogue, inputs: dict[str, dict[str,
     for name in order:
         lines += _pipeline_lines(name, pipelines[name])
     return lines + [(own.code, own) for own in written]
+
+
+def _bad_literals(catalogue: Catalogue, lines: list[Line]) -> list[Problem]:
+    """Tries each step that has only literals by itself, since preflight skips those whose operand it does not know."""
+    trials: list[Line] = []
+    for _, own in lines:
+        if own and own.place[0] == "steps" and own.has_only_literals and (operation := own.operation):
+            if operation.is_builtin and not operation.takes_rows:
+                trials.append((f"let _ = {_STAND_INS[operation.domain == 'images']} |> {own.code}", own))
+    request = Request("<trials>", text="\n".join(text for text, _ in trials), lasting=False)
+    try:
+        errors = preflight(Compiler("cpu"), request).errors if trials else []
+    except CompileError:  # the stand-in does not suit a step, which says nothing of its arguments
+        return []
+    return [_typing_problem(own, trials, request.path) for own in errors if own.code == "bad-argument"]
 
 
 def _pipeline_lines(name: str, pipeline: list[Statement]) -> list[Line]:
