@@ -34,8 +34,8 @@ def follow_types(
     if math.prod(map(len, guesses.values())) > _MOST_GUESSES:
         guesses = {path: kinds for path, kinds in guesses.items() if len(kinds) == 1}
     outcomes = []
-    for kinds in product(*guesses.values()):
-        described: dict[str, Input] = dict(zip(guesses, kinds, strict=True))
+    for guess in product(*guesses.values()):
+        described: dict[str, Input] = dict(zip(guesses, guess, strict=True))
         report = preflight(Compiler("cpu"), request, permissions, described | declared)
         # Permissions are the run's concern. A step that only may fail is as wrong, if its types are.
         failures = [own for own in report.errors if own.code != "permission"]

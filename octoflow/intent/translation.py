@@ -96,9 +96,9 @@ def _bad_literals(catalogue: Catalogue, lines: list[Line]) -> list[Problem]:
     """Tries each step that has only literals by itself, since preflight skips those whose operand it does not know."""
     trials: list[Line] = []
     for _, own in lines:
-        if own and own.place[0] == "steps" and own.has_only_literals and (operation := own.operation):
-            if operation.is_builtin and not operation.takes_rows:
-                trials.append((f"let _ = {_STAND_INS[operation.domain == 'images']} |> {own.code}", own))
+        operation = own.operation if own and own.place[0] == "steps" and own.has_only_literals else None
+        if own and operation and operation.is_builtin and not operation.takes_rows:
+            trials.append((f"let _ = {_STAND_INS[operation.domain == 'images']} |> {own.code}", own))
     request = Request("<trials>", text="\n".join(text for text, _ in trials), lasting=False)
     try:
         errors = preflight(Compiler("cpu"), request).errors if trials else []

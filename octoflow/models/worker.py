@@ -20,6 +20,7 @@ class Worker:
     """The attention cache of the last conversation is kept, as the next one starts with the same instructions."""
 
     def __init__(self, name: str) -> None:
+        torch.set_grad_enabled(False)
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(
@@ -32,7 +33,6 @@ class Worker:
         self._cache: Any = None
         self._cached: list[int] = []
 
-    @torch.inference_mode()
     def reply(
         self, messages: list[Any], schema: Any, most_tokens: int, seed: int, temperature: float
     ) -> dict[str, Any]:
