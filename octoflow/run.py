@@ -27,6 +27,8 @@ def run_unit(
     from octoflow.kernels import attach
     from octoflow.machine import Machine
 
+    kernels = kernels.copy()
+    kernels.overlaps = not kernels.for_compiler
     machine = Machine(compiler.runtime(), bridge, write, max_memory=max_memory or 0, by_line=os.isatty(1))
     try:
         attach(machine, kernels, compiler)

@@ -58,6 +58,10 @@ class Faulty:
         self.calls = Counter()
         self.breaches = []
         self.groups = []  # of each dispatch that was recorded
+        self.commands = []  # the dispatches, and the barriers that order the device's own work
+        self.submitted = []  # the groups of each dispatch in each submission
+        self.real = lib
+        self._recorded = {}
         self._types = {}
         self._shadows = []
 
@@ -139,7 +143,23 @@ class Faulty:
     def _vkCmdDispatch(self, commands, *groups):
         self._require(not self.profile or max(groups) <= self.profile["groups"], f"the groups {groups}")
         self.groups.append(groups[0] * groups[1])
+        self.commands.append("dispatch")
+        self._recorded[commands].append(self.groups[-1])
         lib.vkCmdDispatch(commands, *groups)
+
+    # What is submitted
+
+    def _vkBeginCommandBuffer(self, commands, info):
+        self._recorded[commands] = []
+        return lib.vkBeginCommandBuffer(commands, info)
+
+    def _vkCmdPipelineBarrier(self, commands, before, after, *rest):
+        self.commands += ["barrier"] * (after != vk.VK_PIPELINE_STAGE_HOST_BIT)
+        lib.vkCmdPipelineBarrier(commands, before, after, *rest)
+
+    def _vkQueueSubmit(self, queue, count, info, fence):
+        self.submitted.append(self._recorded[info.pCommandBuffers[0]])
+        return lib.vkQueueSubmit(queue, count, info, fence)
 
     # Memory. An incoherent type comes first, and in every other way is the best for the host.
 

@@ -7,8 +7,10 @@ import time
 import pytest
 from conftest import DRIVERS
 from faulty_vulkan import Faulty, installed
-from stdlib_harness import loaded
+from stdlib_harness import evaluate, loaded
 
+from octoflow.compiler import Compiler, Request
+from octoflow.compiler.servers import close_idle_servers
 from octoflow.kernels.pacing import Pace
 from octoflow.machine import Interrupted
 from octoflow.permissions import Permissions
@@ -77,6 +79,115 @@ def test_only_the_first_of_many_quick_launches_is_cut(compiler, system_lavapipe)
         machine.run(unit)
     assert double.groups.count(1) >= 1
     assert 28 < double.calls["vkQueueSubmit"] < 80
+
+
+def test_a_kernel_is_known_at_each_of_the_sizes_that_it_alternates_between(compiler, system_lavapipe):
+    source = """kernel walk(a: [int], across: int, down: int)
+      for i in range(2) a[thread_id()] += across + down end end
+    let a = array_new(1000, 0)
+    for round in range(ROUNDS) walk(a, 1, 4096)  walk(a, 4096, 1) end
+    """
+    counts = []
+    for rounds in (3, 13):
+        with installed(Faulty()) as double:
+            evaluate("0", setup=f"let ROUNDS = {rounds}  {source}", native=True, device="gpu")
+        counts.append(sum(map(len, double.submitted)))
+    assert counts[1] - counts[0] <= 20
+
+
+SLOW = """
+fn slow(x, rounds: int)
+  var y = x
+  for round in range(rounds) y = y * 0.5 + 1 end
+  return y
+end
+stage slowly(x) return slow(x, 30) end
+accumulator slow_total
+  start() = 0.0
+  step(s, x) = s + slow(x, 3)
+  merge(a, b) = a + b
+end
+temporal stage slow_level
+  start(x) = x
+  step(s, x) = slow(s + x, 3)
+end
+kernel ramp() -> float return thread_id() end
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "groups"),
+    [
+        ("sum(slowly(ramp(grid=262144)))", 16),
+        ("ema(slowly(ramp(grid=[64, 4096])), 0.5)[99]", 32),
+        ("slow_total(ramp(grid=262144))", 8),
+        ("slow_level(ramp(grid=[16, 4096]))[99]", 32),
+    ],
+)
+def test_the_librarys_kernels_are_cut_when_they_call_a_programs_loops(compiler, system_lavapipe, work, groups):
+    with installed(Faulty()) as double:
+        found = evaluate(work, setup=SLOW, native=True, device="gpu")
+    assert found == evaluate(work, setup=SLOW, native=True)
+    assert groups not in double.groups
+    assert sum(submitted == [1] for submitted in double.submitted) >= 1
+
+
+@needs_whole_loops
+@pytest.mark.parametrize("work", ["sum(slowly(a))", "ema(slowly(a), 0.5)[39999]"], ids=["lanes", "barriers"])
+def test_a_long_thread_in_a_fused_kernel_leaves_the_device(run, work):
+    slow = SLOW.replace("slow(x, 30)", "slow(x, if x == 30000 then 3000000 else 1)")
+    counts, _ = run(f"{slow} let a = ramp(grid=40000)  print({work})", OCTOFLOW_WATCHDOG="0.002")
+    assert counts["fallbacks"] >= 1
+
+
+CHAINED = """use gpu
+kernel bump(a: [int]) a[thread_id()] += 1 end
+let a = new_buffer(LENGTH, 0)
+fn steps() for step in range(12) bump(a) end end
+let chain = record_chain(steps)
+for round in range(2) replay(chain) end
+let result = a[LENGTH - 1]
+"""
+
+
+@pytest.mark.parametrize(("length", "most"), [(128, 12), (512, 4), (1280, 1)])
+def test_a_chain_is_spread_over_submissions_or_cut(compiler, system_lavapipe, monkeypatch, length, most):
+    """The watchdog allows 2,500 of these threads in a submission, and a quarter of that in a piece."""
+    monkeypatch.setenv("OCTOFLOW_WATCHDOG", "0.00001")
+    with installed(Faulty()) as double:
+        assert evaluate("result", setup=f"let LENGTH = {length}\n{CHAINED}", native=True, device="gpu") == 24
+    assert max(map(len, double.submitted)) == most
+    assert max(double.groups) < 10
+
+
+@needs_whole_loops
+def test_a_chain_with_loops_is_timed_once_and_a_long_thread_in_it_leaves_the_device(run):
+    source = f"""use gpu {CHURN}
+    let a = numbers(grid=100)
+    let rounds = to_device([ROUNDS])
+    fn steps() for step in range(3) churn(a, rounds) end end
+    let chain = record_chain(steps)
+    for round in range(REPLAYS) replay(chain) end
+    print(a[99])
+    """
+    few, many = (
+        run(f"let ROUNDS = 5  let REPLAYS = {count} {source}", OCTOFLOW_WATCHDOG="200")[0] for count in (2, 12)
+    )
+    assert many["submissions"] - few["submissions"] == 10
+    assert run(f"let ROUNDS = 3000000  let REPLAYS = 1 {source}", OCTOFLOW_WATCHDOG="0.002")[0]["fallbacks"] == 3
+
+
+def test_the_compilers_launches_are_cut_and_give_the_same_bytes(compiler, system_lavapipe, monkeypatch):
+    request = Request("main.flow", text="let x = 1 + 2 * 3\n" * 3000, emit="tokens")
+    largest = []
+    for watchdog in ("0", "0.0001"):
+        monkeypatch.setenv("OCTOFLOW_WATCHDOG", watchdog)
+        close_idle_servers()
+        with installed(Faulty()) as double:
+            assert Compiler("gpu").compile(request).output == compiler.compile(request).output
+            close_idle_servers()
+        largest.append(max(map(sum, double.submitted)))
+    assert largest[1] < largest[0] / 2
 
 
 def test_pieces_keep_blocks_results_and_the_lowest_fault(run):

@@ -61,10 +61,13 @@ def placement(settings: Settings) -> Iterator[Row]:
 
     for kind, size, passes in _WHOLE:
         orders = [f"{kind}:{max(int(size * settings.scale), 10)}:{passes}:0"]
-        cache.clean(lambda name: not name.endswith(".steps"))  # so that no earlier run is remembered
-        runs = {device: _run(device, orders) for device in _DEVICES}
+        runs: dict[str, list[Finished]] = {side: [] for side in ("cpu", "gpu", "first run", "next run")}
+        for _ in range(settings.repeats):
+            cache.clean(lambda name: not name.endswith(".steps"))  # so that no earlier run is remembered
+            for side, finished in runs.items():
+                finished.append(_run(side if side in _DEVICES else "auto", orders))
+        best = {side: min(each.seconds for each in finished) for side, finished in runs.items()}
+        printed = [float(finished[0].lines[0].split()[1]) for finished in runs.values()]
         for run in ("first run", "next run"):
-            times = {device: finished.seconds for device, finished in runs.items()}
             work = f"auto, {run}: {passes} x {_KINDS[kind][0]}, {size * settings.scale:.0e}"
-            yield _row(work, times, [float(finished.lines[0].split()[1]) for finished in runs.values()])
-            runs["auto"] = _run("auto", orders) if run == "first run" else runs["auto"]
+            yield _row(work, best | {"auto": best[run]}, printed)

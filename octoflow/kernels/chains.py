@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from octoflow.kernels import layout
@@ -20,12 +22,30 @@ if TYPE_CHECKING:
     from octoflow.vulkan.sequence import Sequence
 
 
+UNPACED = "its launches are long, or have yet to be timed"
+
+
 class _Launch(NamedTuple):
     kernel: int
     guest: Guest | None
     flags: int
     arguments: bytes
     uses: bytes
+
+
+class _Part:
+    """Launches that fit in one submission."""
+
+    def __init__(self, sequence: Sequence) -> None:
+        self.sequence = sequence
+        self.seconds = 0.0
+        self.views: list[tuple[int, int]] = []  # a word of the sequence's arguments, and its array
+
+    def point_views(self, addresses: dict[int, int]) -> None:
+        with memoryview(self.sequence.arguments).cast("Q") as words:
+            for word, array in self.views:
+                words[word] = addresses[array]
+        self.sequence.send()
 
 
 class Chain:
@@ -40,8 +60,8 @@ class Chain:
         self._words = words
         self._code = code
         self._on_trouble = on_trouble
-        self._sequence: Sequence | None = None
-        self._views: list[tuple[int, int]] = []  # a word of the sequence's arguments, and its array
+        self._seconds: dict[int, float] = {}  # by launch, what was expected of it just after it last ran alone
+        self._parts: list[_Part] = []
         self._addresses: list[int] | None = None  # of the arrays, as the device last heard them
         self._refusal: str | None = None  # that will not change
 
@@ -66,53 +86,65 @@ class Chain:
         words[layout.JOB_USE_COUNT] = len(launch.uses) // layout.USE_SIZE
         return launch.kernel
 
+    def note_run(self, offload: Offload, index: int) -> None:
+        """The launch has just run alone. The pacer remembers only a few of a kernel's, and a chain may have more."""
+        self.restore(index)
+        job = Job(self._words, 0)
+        if pipeline := offload.known_pipeline(job):
+            self._seconds[index] = offload.pacer.seconds_of(job, pipeline)
+
     def run(self, offload: Offload) -> str | None:
         """Submit every launch, or none and say why."""
-        if self._sequence and self._sequence.device is not offload.device:  # after a fork or a loss
+        if self._parts and self._parts[0].sequence.device is not offload.device:  # after a fork or a loss
             self.close()
-        if self._sequence is None and self._refusal is None:
-            self._refusal = self._prepare(offload)
-        if self._sequence is None:
-            return self._refusal
-        addresses = offload.residence.gather(self.arrays)
+        if not self._parts and (refusal := self._refusal or self._prepare(offload)):
+            return refusal
+        addresses, queue = offload.residence.gather(self.arrays), offload.device.queue
         if addresses != self._addresses:
-            by_array = dict(zip(self.arrays, addresses, strict=True))
-            with memoryview(self._sequence.arguments).cast("Q") as words:
-                for word, array in self._views:
-                    words[word] = by_array[array]
-            self._sequence.send()
+            for part in self._parts:
+                part.point_views(dict(zip(self.arrays, addresses, strict=True)))
             self._addresses = addresses
-        self._sequence.run()
-        offload.device.queue.submit()
+        for part in self._parts:
+            if queue.listed_seconds + part.seconds > offload.pacer.submission_seconds:
+                queue.submit()
+            part.sequence.run()
+            queue.submit()
         offload.residence.lineage.note((run_again, self._actions), list(self.arrays), self.arrays.values())
         return None
 
     def _prepare(self, offload: Offload) -> str | None:
         from octoflow.vulkan.sequence import Sequence
 
-        sequence = Sequence(offload.device, offload.pool, lambda index, status: self._on_trouble(self, index, status))
-        self._views, self._addresses, self._actions = [], None, []
-        positions = {array: position for position, array in enumerate(self.arrays)}
+        self._addresses, self._actions, is_ready = None, [], False
+        positions, parts = {array: position for position, array in enumerate(self.arrays)}, self._parts
         try:
             for index in range(len(self.launches)):
                 self.restore(index)
                 job = Job(self._words, 0)
                 pipeline = offload.pipeline_of(job)
                 if pipeline.loops and offload.device.cuts_loops:
-                    return "the driver may cut its loops short"
-                at = sequence.add(pipeline, bytes(job.arguments), job.threads, *offload.blocks_of(job))
+                    self._refusal = "the driver may cut its loops short"
+                    return self._refusal
+                seconds = min(offload.pacer.seconds_of(job, pipeline), self._seconds.get(index, inf))
+                if seconds > offload.pacer.quick_seconds:
+                    return UNPACED
+                if not parts or parts[-1].seconds + seconds > offload.pacer.submission_seconds:
+                    parts.append(_Part(Sequence(offload.device, offload.pool, partial(self._note_trouble, index))))
+                part = parts[-1]
+                at = part.sequence.add(pipeline, bytes(job.arguments), job.threads, *offload.blocks_of(job))
+                part.seconds += seconds
+                part.views += [(at + offset >> 3, array) for array, offset in zip(job.arrays, job.offsets, strict=True)]
                 action = offload.action_of(job, pipeline, job.threads)
                 self._actions.append((action, [positions[array] for array in job.arrays]))
-                self._views += [
-                    (at + offset >> 3, array) for array, offset in zip(job.arrays, job.offsets, strict=True)
-                ]
-            self._sequence = sequence
+            is_ready = True
             return None
         finally:
-            if self._sequence is None:
-                sequence.close()
+            if not is_ready:
+                self.close()
+
+    def _note_trouble(self, first: int, index: int, status: Status) -> None:
+        self._on_trouble(self, first + index, status)
 
     def close(self) -> None:
-        sequence, self._sequence = self._sequence, None
-        if sequence:
-            sequence.close()
+        while self._parts:
+            self._parts.pop().sequence.close()

@@ -141,15 +141,29 @@ class Code:
         flags = words[self._guest.unit.descriptor + layout.KERNEL_FLAGS]
         is_straight = not flags & (layout.KERNEL_LOOPS | layout.KERNEL_WAITS)
         self._machine.guest_module = self._guest.module(threads, is_straight)
-        if self._sibling is None:
-            self._sibling = self._machine.sibling()
-            self._machine.on_close.append(self._sibling.close)
         try:
-            return self._sibling.function("run_as_guest")(stack_top, first, is_big)
+            return self.call_runtime("run_as_guest", stack_top, first, is_big)
         except Trap as trap:
             if trap.thrown:
                 return -1
             raise
+
+    def call_runtime(self, name: str, stack_top: int, *arguments: int) -> int:
+        """One of its exports, on the program's own thread."""
+        if self._sibling is None:
+            self._sibling = self._machine.sibling()
+            self._machine.on_close.append(self._sibling.close)
+        return self._sibling.function(name)(stack_top, *arguments)
+
+    def run_on_cpu(self, guest: Guest | None, stack_top: int, first: int) -> None:
+        """The job at JOB_KERNEL, in the middle of a request about something else."""
+        present = self._guest
+        if guest:
+            self.move_in(guest)
+            self._machine.guest_module = guest.module(0, is_straight=False)
+        self.call_runtime("run_as_guest", stack_top, first, 1)
+        if present:
+            self.move_in(present)
 
     def _forget(self, string: int, *_unused: int) -> int:
         self.modules.release(self._held.pop(string))

@@ -84,6 +84,7 @@ class Job:
         "work",
     )
 
+    arguments: memoryview
     threads: int
     work: int
 
@@ -97,6 +98,12 @@ class Job:
         self.arguments_at = arguments
         self.arguments = memory[arguments : arguments + size]
         self.uses = words.all[uses >> 3 : (uses >> 3) + 3 * count].tolist()
+
+    def detached(self) -> Job:
+        """A copy that outlasts the next launch."""
+        copy = Job(self._words, self.first)
+        copy.arguments = memoryview(bytearray(self.arguments))
+        return copy
 
     @property
     def arrays(self) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from _thread import RLock
+from contextlib import suppress
 
 from bootstrap.errors import FlowFault
 from octoflow import trace
@@ -69,11 +70,12 @@ class Launcher:
             layout.ASK_JOIN: self._join,
             layout.ASK_TIMING: self._time,
             layout.ASK_DOWNLOAD: self._with_device(lambda offload, array, *_: offload.residence.download(array)),
-            layout.ASK_ELEMENT: self._with_device(lambda offload, *piece: offload.residence.fetch(*piece)),
+            layout.ASK_ELEMENT: self._fetch,
             layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
             layout.ASK_COPY: self._with_device(self._copy),
-            layout.ASK_RENAME: self._with_device(lambda offload, old, new, _: offload.residence.rename(old, new)),
-            layout.ASK_RELEASE: self._with_device(self._release),
+            layout.ASK_RENAME: self._rename,
+            layout.ASK_RELEASE: self._release,
+            layout.ASK_CATCH_UP: self._with_device(lambda *_: None),
             layout.ASK_SPECIALISE: self._specialise,
             **self.code.requests(),
             **(self._placement.plan.requests() if self._placement.plan else {}),
@@ -138,12 +140,12 @@ class Launcher:
         is_marked = job.flags & layout.KERNEL_ON_CPU or self._words[layout.MARKED_SIDE]
         if self._is_decided and not is_marked and self._offload:
             with self._device_lock:
-                refusal = self._offload.run(job)
+                refusal = self._offload.run(job, False, self._options.overlaps)
             return 1 if refusal is None else self._fall_back(self._offload, job, refusal)
         decision = self._placement.begin_launch(job, path, self._workers.slow_since)
         if decision.side and self._offload:
             with self._device_lock:
-                refusal = self._offload.run(job)
+                refusal = self._offload.run(job, overlaps=self._options.overlaps and not self._placement.is_timing)
             if refusal is not None:
                 return self._fall_back(self._offload, job, refusal)
             self._placement.end_launch()
@@ -183,6 +185,29 @@ class Launcher:
         except VulkanError as failure:
             raise FlowFault(f"{self._offload.device.name} failed: {failure}") from None
 
+    def start_device(self) -> None:
+        """What has been recorded begins, so that the CPU can go on meanwhile."""
+        if self._offload and self._options.overlaps:
+            from octoflow.vulkan import VulkanError
+
+            with self._device_lock, suppress(VulkanError):  # the next use of the device gives it again
+                self._offload.overlap.start()
+        else:
+            self.with_device(lambda offload: offload.device.start())
+
+    def in_collector(self, action: Callable[[], object]) -> None:
+        """The collector can take no error, which the next use of the device gives again, and cannot catch up."""
+        if self._offload:
+            from octoflow.vulkan import VulkanError
+
+            with self._device_lock, self._offload.device.lock, suppress(VulkanError):
+                action()
+
+    def _catch_up(self) -> None:
+        if self._words[layout.IS_AHEAD] and self._offload:
+            with self._device_lock:
+                self._offload.overlap.catch_up()
+
     @property
     def manual(self) -> Manual:
         if self._manual is None:
@@ -210,6 +235,7 @@ class Launcher:
             if device is not None:
                 traffic = Traffic(self._machine, self._words, self._options, self._placement)
                 self._offload = Offload(device, self._words, self._options, self.code, traffic)
+                self._machine.before_effect = self._catch_up
                 self._words[layout.DEVICE_IS_WANTED] = self._options.forces_device and self._options.for_compiler
                 self._placement.opened(self._offload, costs.preparing.seconds - prepared)
             self._configure()
@@ -225,17 +251,34 @@ class Launcher:
     def _use_device(self, action: Callable[..., Result], *arguments: object) -> Result:
         offload = self._offload
         assert offload is not None
+        self._catch_up()
         with self._device_lock, offload.device.lock:
-            queue = offload.device.queue  # the action may move to another, after a loss
-            before = queue.submissions
-            try:
-                return action(offload, *arguments)
-            finally:
-                self._options.counters.submissions += queue.submissions - before
+            offload.device.queue.tally = offload.counters
+            return action(offload, *arguments)
 
-    def _release(self, offload: Offload, address: int, count: int, _unused: int) -> None:
-        for array in self._words.run(address, count):
-            offload.residence.release(array)
+    def _release(self, address: int, count: int, _unused: int) -> int:
+        """This and the next two need no device, and so do not wait for it."""
+        assert self._offload
+        with self._device_lock:
+            self._offload.overlap.before_releasing(arrays := self._words.run(address, count))
+            for array in arrays:
+                self._offload.residence.release(array)
+        return 0
+
+    def _rename(self, array: int, heir: int, _unused: int) -> int:
+        assert self._offload
+        with self._device_lock:
+            self._offload.residence.rename(array, heir)
+        return 0
+
+    def _fetch(self, array: int, offset: int, size: int) -> int:
+        """With no bytes, a current array is about to come home."""
+        assert self._offload
+        if size:
+            self._use_device(lambda offload: offload.residence.fetch(array, offset, size))
+        else:
+            self._offload.residence.lineage.seal(array)
+        return 0
 
     def _copy(self, offload: Offload, target: int, source: int, size: int) -> bool:
         target_offset, source_offset = self._words.run(layout.COPY_RANGE, 2)
@@ -259,6 +302,8 @@ class Launcher:
         with self._device_lock:
             if self._offload is not None:
                 try:
+                    if self._offload.overlap.apart:
+                        self._offload.overlap.apart.has_ended.wait()
                     self._offload.residence.download_all()
                 except FlowFault:  # the device is lost, as the parent will find out
                     pass

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from octoflow.kernels.job import Words
     from octoflow.vulkan import Buffer, Device, Pool
 
-    # A function that takes a device, a pool, a buffer for each version and then the rest of this tuple.
-    Action = tuple[Any, ...]
+    # A function that takes a device, a pool, a buffer for each version and then the rest of these items.
+    Action = Sequence[Any]
     # Its number, the number of the earliest step that it depends on, what it does, and to what.
     Step = tuple[int, int, Action, list["Version"]]
     Version = tuple["Source", Step | None]
@@ -113,7 +113,7 @@ class Lineage:
         version = self._versions[array] = source, None
         return version
 
-    def note(self, action: Action, arrays: list[int], written: Iterable[object], room: int = 0) -> None:
+    def note(self, action: Action, arrays: list[int], written: Iterable[object], room: int = 0) -> Step | None:
         """After the device has taken a step. `written` says for each array whether it may have changed."""
         known, versions = self._versions, []
         earliest = self._steps = self._steps + 1
@@ -127,13 +127,14 @@ class Lineage:
                 earliest = step[1]
         if self._steps - earliest >= MOST_STEPS:
             self.spoil(array for array, is_written in zip(arrays, written, strict=True) if is_written)
-            return
+            return None
         step = self._steps, earliest, action, versions
         for array, (source, _), is_written in zip(arrays, versions, written, strict=True):
             if is_written:
                 known[array] = source, step
                 if room > source.room:
                     source.room = room
+        return step
 
     def spoil(self, arrays: Iterable[int]) -> None:
         """The device's copies have changed in a way that cannot be repeated."""
@@ -184,12 +185,10 @@ class Lineage:
         if version := self._versions.pop(array, None):
             self._versions[heir] = version
 
-    def _steps_to(self, array: int) -> dict[int, Step] | None:
-        """None unless all that it was made from is still there."""
-        if array not in self._versions:
-            return None
+    def _steps_to(self, versions: list[Version]) -> dict[int, Step] | None:
+        """None unless all that they were made from is still there."""
         steps: dict[int, Step] = {}
-        waiting = [self._versions[array]]
+        waiting = list(versions)
         while waiting:
             source, step = waiting.pop()
             if source.checksum is not None and step is None and source.checksum != self._checksum(source):
@@ -201,12 +200,18 @@ class Lineage:
                 waiting += step[3]
         return steps
 
-    def remake(self, arrays: list[int], device: Device, pool: Pool, take: Callable[[int, Buffer], object]) -> None:
-        """Runs the steps again on another device, and hands over each of the arrays that could be made."""
+    def remake(
+        self, arrays: list[int], also: list[Step], device: Device, pool: Pool, take: Callable[[int, Buffer], object]
+    ) -> bool:
+        """Runs the steps again on another device, and hands over each of the arrays that could be made.
+
+        Gives whether it could `also` run these, whatever became of their arrays.
+        """
         wanted: dict[Source, int] = {}
-        steps: dict[int, Step] = {}
+        checked = self._steps_to([(step[3][0][0], step) for step in also])
+        steps = dict(checked or {})
         for array in arrays:
-            if (found := self._steps_to(array)) is not None:
+            if array in self._versions and (found := self._steps_to([self._versions[array]])) is not None:
                 wanted[self._versions[array][0]] = array
                 steps |= found
         last_use = {source: number for number in sorted(steps) for source, _ in steps[number][3]}
@@ -223,6 +228,7 @@ class Lineage:
                     buffers.pop(source).free()
             for array, buffer in [(array, buffer_of(source)) for source, array in wanted.items()]:
                 take(array, buffer)
+            return checked is not None
         finally:
             for buffer in buffers.values():
                 buffer.free()

@@ -6,13 +6,12 @@ Whatever cannot be done on a device is declined, and the program then does it in
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bootstrap.errors import FlowFault
 from octoflow import trace
 from octoflow.kernels import layout
-from octoflow.kernels.chains import Chain
+from octoflow.kernels.chains import UNPACED, Chain
 from octoflow.kernels.job import Job
 
 if TYPE_CHECKING:
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan import Status
 
 _FAULT_WORDS = 6
+_DECLINED, _STARTED, _ONE_AT_A_TIME = range(3)  # as in stdlib/gpu.flow
 
 
 class Manual:
@@ -45,6 +45,7 @@ class Manual:
             "read": self.read,
             "replay": self._replay,
             "restore": lambda name, index: self._chains[name].restore(index),
+            "ran": lambda name, index: launcher.with_device(self._chains[name].note_run, index),
             "failed": self._note_failure,
             "is finished": self._is_finished,
             "wait": self._wait,
@@ -93,27 +94,26 @@ class Manual:
 
     def drop(self, name: int, *_unused: int) -> int:
         if chain := self._chains.pop(name, None):
-            with suppress(FlowFault):  # the collector cannot take an error; the next use of the device gives it again
-                self._launcher.with_device(lambda _: chain.close())
+            self._launcher.in_collector(chain.close)
         return 0
 
-    def _replay(self, name: int, queue: int) -> bool:
+    def _replay(self, name: int, queue: int) -> int:
         chain = self._chains[name]
         if chain.flags & layout.KERNEL_ON_CPU:
-            return False
+            return _DECLINED
         is_wanted = self._options.forces_device or chain.flags & layout.KERNEL_ON_GPU
         if not (is_wanted or any(self._words.place(array) & layout.PLACE_COPIED for array in chain.arrays)):
-            return False
-        return bool(self._launcher.open_device() and self._launcher.with_device(self._submit, chain, queue))
+            return _DECLINED
+        return (self._launcher.open_device() and self._launcher.with_device(self._submit, chain, queue)) or _DECLINED
 
-    def _submit(self, offload: Offload, chain: Chain, queue: int) -> bool:
+    def _submit(self, offload: Offload, chain: Chain, queue: int) -> int:
         from octoflow.vulkan import OutOfDeviceMemory, Unsupported, VulkanError
 
         device = offload.device
         if chain.queue != queue and chain.queue in self._submitted:
             offload.wait()  # so that a fault of its last run goes to the right queue
         if not device.usable:
-            return False
+            return _DECLINED
         chain.queue = queue
         try:
             with trace.span("launch", f"chain of {len(chain.launches)}"):
@@ -125,10 +125,10 @@ class Manual:
             refusal = str(error)
         if refusal is not None:
             self._launcher.explain_once(f"a chain runs one launch at a time: {refusal}")
-            return False
+            return _ONE_AT_A_TIME if refusal == UNPACED else _DECLINED
         self._submitted[queue] = offload.device.queue.submissions
         self._options.counters.dispatches += len(chain.launches)
-        return True
+        return _STARTED
 
     # Queues
 

@@ -1,8 +1,9 @@
 """Runs launches on a Vulkan device.
 
-A program's launch is waited for, so that its fault is raised at the call, where `try` expects it. The compiler's are
-only recorded until the host reads a result: a fault in one is an internal error, which nothing catches. So are those of
-the library that cannot fail. A driver that cuts loops short must be checked after every launch that has one.
+A program's launch is waited for, so that its fault is raised at the call, where `try` expects it, unless overlap.py can
+raise it later. The compiler's are only recorded until the host reads a result: a fault in one is an internal error,
+which nothing catches. So are those of the library that cannot fail. A driver that cuts loops short must be checked
+after every launch that has one.
 """
 
 from __future__ import annotations
@@ -16,8 +17,10 @@ from typing import TYPE_CHECKING
 
 from bootstrap.errors import FlowFault
 from octoflow.kernels import costs, layout
+from octoflow.kernels.careful import CarefulRun
 from octoflow.kernels.lineage import launch_again
-from octoflow.kernels.pacing import Pace, Pacer, runs_program_code
+from octoflow.kernels.overlap import Overlap
+from octoflow.kernels.pacing import Pacer
 from octoflow.kernels.pieces import Pieces, windows_of
 from octoflow.kernels.residence import Residence
 from octoflow.kernels.workers import usable_cores
@@ -29,10 +32,11 @@ if TYPE_CHECKING:
 
     from octoflow.kernels.code import Code
     from octoflow.kernels.job import Job, Words
-    from octoflow.kernels.lineage import Action
+    from octoflow.kernels.lineage import Action, Step
     from octoflow.kernels.options import KernelOptions
     from octoflow.kernels.traffic import Traffic
     from octoflow.vulkan import Buffer, Device, Pipeline, Status
+    from octoflow.vulkan.commands import Reach
     from octoflow.vulkan.reports import Listener
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
@@ -41,11 +45,11 @@ _COMPILER_ARGUMENTS = 1 << 20  # for all that it lists between two reads
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 # The threads of a pass with this much SPIR-V are hardly ever at the same place, so each does best in a warp of its own.
 _SPRAWLING_BYTES, _SPRAWLING_LANES = 600_000, 1 << 21
-_CUT_SHORT = "the driver cut a long loop short"
-_LONG_THREAD = "one of its threads runs for so long that a watchdog could reset the GPU"
+# A launch of fewer threads leaves room for another. If it is long, it is worth a moment's wait for one.
+_FILLING_THREADS, _SHARED_SECONDS = 1 << 16, 0.001
+_LOST = "the device was lost"
 _OBJECTION = "the validation layer"  # a fault of ours, which must not be hidden
 _MOST_LOSSES = 3  # then the device is left alone
-_FUEL = slice(60, 64)  # the upper half of ARGUMENT_CANARY
 
 _devices: dict[str | int, Device | None] = {}
 _opening = threading.Lock()
@@ -80,10 +84,12 @@ class Offload:
         self._words = words
         self._options = options
         self._code = code
-        self._pacer = Pacer(words, device.is_hardware)
+        self.counters = options.counters
+        self.pacer = Pacer(words, device.is_hardware, options.for_compiler)
+        self.overlap = Overlap(self, words, code)
         self._join(device)
         self.residence = Residence(device, words, self.pool, traffic, self.recover, not options.for_compiler)
-        self._is_interrupted = self.residence.is_interrupted
+        self.is_interrupted = self.residence.is_interrupted
         self._troubles: list[Status] = []
         self._losses = 0
         self._is_closed = False
@@ -117,10 +123,13 @@ class Offload:
             self._leave()
             self._join(fresh)
         with self.device.lock:
-            self.residence.move_to(self.device, self.pool, failure)
+            unheard = [step for step in self.overlap.steps if step]
+            self.overlap.after_loss(failure, self.residence.move_to(self.device, self.pool, failure, unheard))
 
-    def run(self, job: Job, in_pieces: bool = False) -> str | None:
+    def run(self, job: Job, in_pieces: bool = False, overlaps: bool = False) -> str | None:
         """Run the job and note its fault, if any. Or leave its arrays as they were, and say why."""
+        if self.overlap.apart:
+            self.overlap.join()
         if self._losses >= _MOST_LOSSES:
             return f"{self.device.name} has failed {self._losses} times"
         if self.device.queue.failure:
@@ -132,11 +141,8 @@ class Offload:
                     self.pool.require_capacity(sum(map(self._words.size, set(job.arrays))))
                 pipeline = self._prepare(job)
             with device.lock:
-                before = device.queue.submissions
-                try:
-                    return self._run_in_pieces(job, pipeline) if in_pieces else self._run(job, pipeline)
-                finally:
-                    self._options.counters.submissions += device.queue.submissions - before
+                device.queue.tally = self.counters
+                return self._run_in_pieces(job, pipeline) if in_pieces else self._run(job, pipeline, overlaps)
         except VulkanError as failure:
             return self._refusal(job, failure)
 
@@ -144,60 +150,94 @@ class Offload:
         if self.device.usable and isinstance(failure, OutOfDeviceMemory | Unsupported):
             self.residence.forget_unfilled(job.arrays)
             return (NoRoom if isinstance(failure, OutOfDeviceMemory) else str)(failure)
-        if self.device.usable or self._is_interrupted():
+        if self.device.usable or self.is_interrupted():
             self.residence.drop_copies(job.arrays)
-            if self._options.forces_device or self._is_interrupted():
+            if self._options.forces_device or self.is_interrupted():
                 raise FlowFault(f"{self.device.name} failed: {failure}") from None
         else:
             self.recover()
         return str(failure)
 
-    def _run(self, job: Job, pipeline: Pipeline) -> str | None:
-        self.residence.point_views(job)
-        for_compiler, may_cut, pace = self._options.for_compiler, False, None
-        if pipeline.loops:
-            may_cut = bool(self.device.cuts_loops)
-            pace = None if for_compiler else self._pacer.pace_of(job, self.blocks_of(job)[0])
-        if pace or may_cut:
-            if refusal := self._run_with_care(job, pipeline, pace):
-                return refusal
-        elif for_compiler:
-            self._record(job, pipeline, partial(self._note_late, job.kernel))
-        elif pipeline.may_part or not job.flags & layout.KERNEL_UNCHECKED:
-            self._run_known(job, pipeline)
-        else:
-            self._record(job, pipeline, partial(self._note_late, job.kernel))
-            if job.work >= _LONG_WORK:
+    def _run(self, job: Job, pipeline: Pipeline, overlaps: bool) -> str | None:
+        seconds, overlap = self.pacer.seconds_of(job, pipeline), self.overlap
+        is_slow, may_cut = seconds > self.pacer.quick_seconds, pipeline.loops and self.device.cuts_loops
+        is_sure = not (pipeline.may_part or is_slow or may_cut) and job.flags & layout.KERNEL_UNCHECKED
+        if overlaps and not is_sure:
+            has_plan = is_slow and self._options.wants_plan  # which has to hear at once of a fallback
+            overlaps = (is_slow or not may_cut) and not has_plan and overlap.may_leave(job, pipeline)
+        if overlap.calls and not overlaps and not self._has_caught_up():
+            return _LOST
+        reach = self.residence.point_views(job, waits=not overlaps)
+        if is_slow or may_cut:
+            pace = self.pacer.pace_of(job, pipeline, self.blocks_of(job)[0]) if is_slow else None
+            if overlaps and overlap.run_apart(CarefulRun(self, job.detached(), pipeline, pace)):
+                return None
+            return self._run_with_care(CarefulRun(self, job, pipeline, pace)) if self._has_caught_up() else _LOST
+        if self._options.for_compiler:
+            self._record(job, pipeline, partial(self._note_late, job.kernel), seconds)
+        elif is_sure:
+            self._record(job, pipeline, partial(self._note_late, job.kernel), seconds, reach)
+            if overlaps and (job.work >= _LONG_WORK or self._words[layout.IS_AHEAD]):
+                overlap.start()
+            elif job.work >= _LONG_WORK:
                 self.device.start()
             self._trace(job, pipeline, job.threads)
+        elif overlaps:
+            call, listener = overlap.listener(job)
+            self._record(job, pipeline, listener, seconds, reach)
+            overlap.start(may_share=job.threads < _FILLING_THREADS and seconds > _SHARED_SECONDS)
+            overlap.leave(call, self._trace(job, pipeline, job.threads), pipeline.may_part)
+        else:
+            self._run_known(job, pipeline, seconds)
         return None
 
-    def _run_known(self, job: Job, pipeline: Pipeline) -> None:
+    def _has_caught_up(self) -> bool:
+        """False if the device was lost meanwhile."""
+        losses = self._losses
+        self.overlap.catch_up()
+        return self._losses == losses
+
+    def _run_known(self, job: Job, pipeline: Pipeline, seconds: float) -> None:
         """The lineage is noted only once it has run, so a launch that stops a device is never repeated."""
         started = time.perf_counter()
-        self._run_now(job, pipeline, self._is_interrupted)
-        if time.perf_counter() - started > 2 * self._pacer.quick_seconds:
-            self._pacer.forget(job.number)
+        if status := self.run_now(job, pipeline, self.is_interrupted, seconds=seconds):
+            self._note_fault(status)
+        if time.perf_counter() - started > 2 * self.pacer.quick_seconds:
+            self.pacer.forget(job.number)
         self._trace(job, pipeline, job.threads)
+
+    def _note_fault(self, status: Status) -> None:
+        self._words.put(layout.JOB_FAULT, status.as_words())
+        self.residence.clear_outputs()
 
     def action_of(self, job: Job, pipeline: Pipeline, piece: int) -> Action:
         threads = range(job.first, job.threads, piece or 1)
         return launch_again, pipeline.spirv, bytes(job.arguments), job.uses[1::3], threads, *self.blocks_of(job)
 
-    def _trace(self, job: Job, pipeline: Pipeline, piece: int) -> None:
+    def _trace(self, job: Job, pipeline: Pipeline, piece: int) -> Step | None:
         if self._words[layout.JOB_FAULT] != layout.NO_THREAD:
             self.residence.lineage.spoil(job.written())
         elif not self._options.for_compiler:
-            self.residence.lineage.note(self.action_of(job, pipeline, piece), job.uses[0::3], job.uses[2::3])
+            return self.residence.lineage.note(self.action_of(job, pipeline, piece), job.uses[0::3], job.uses[2::3])
+        return None
 
     def _run_in_pieces(self, job: Job, pipeline: Pipeline) -> str | None:
         """The host's copies must be current. A piece that failed is not fetched."""
-        pieces = Pieces(job, self._words, self.residence)
+        if not self._has_caught_up():
+            return _LOST
+        pieces, threads = Pieces(job, self._words, self.residence), job.threads
+        seconds = self.pacer.seconds_of(job, pipeline)
         try:
             for piece in pieces:
-                if not self._run_now(piece, pipeline, self._is_interrupted):
-                    return _CUT_SHORT
-                if self._words[layout.JOB_FAULT] != layout.NO_THREAD:
+                is_slow = seconds * (piece.threads - piece.first) / threads > self.pacer.quick_seconds
+                run = CarefulRun(
+                    self, piece, pipeline, self.pacer.pace_of(piece, pipeline, WORKGROUP) if is_slow else None
+                )
+                self.run_counted(run, undo=lambda: None)  # what a piece writes, it writes whole
+                if run.refusal:
+                    return run.refusal
+                if run.fault:
+                    self._note_fault(run.fault)
                     break
             return None
         finally:
@@ -208,9 +248,9 @@ class Offload:
 
     def wait(self) -> None:
         try:
-            self.device.finish(self._is_interrupted)
+            self.device.finish(self.is_interrupted)
         except VulkanError:
-            if self.device.usable or self._is_interrupted():
+            if self.device.usable or self.is_interrupted():
                 raise
             self.recover()
             if self.residence.lost:  # and a fault may have gone unheard
@@ -226,6 +266,9 @@ class Offload:
         if kernel := self._words[layout.LATE_KERNEL]:
             self._words[layout.LATE_KERNEL] = 0
             raise FlowFault(f"kernel {self._words.text(self._words[kernel + layout.KERNEL_NAME])} failed")
+
+    def known_pipeline(self, job: Job) -> Pipeline | None:
+        return self._pipelines.get(job.number)
 
     def pipeline_of(self, job: Job) -> Pipeline:
         return self._pipelines.get(job.number) or self._prepare(job)
@@ -258,69 +301,91 @@ class Offload:
         self.device.compile_in_background(pipelines, WORKGROUP, usable_cores())
 
     def forget(self, kernel_number: int) -> None:
-        self._pacer.forget(kernel_number)
+        self.pacer.forget(kernel_number)
         for pipelines in (self._pipelines, self._metered):
             if pipeline := pipelines.pop(kernel_number, None):
                 with suppress(VulkanError):  # the collector cannot take an error; the next use of the device gives it
                     self.device.release(pipeline)
 
-    def _record(self, job: Job, pipeline: Pipeline, on_trouble: Listener) -> None:
-        block, waits = self.blocks_of(job)
+    def _record(
+        self, job: Job, pipeline: Pipeline, on_trouble: Listener, seconds: float, reach: Reach | None = None
+    ) -> None:
+        """It is expected to take so many seconds."""
+        (block, waits), device = self.blocks_of(job), self.device
+        if device.queue.listed_seconds + seconds > self.pacer.submission_seconds:
+            device.queue.submit()
         while True:
             try:
-                self.device.record(pipeline, job.arguments, job.threads, block, waits, job.first, on_trouble, self.pool)
+                device.record(
+                    pipeline, job.arguments, job.threads, block, waits, job.first, on_trouble, self.pool, reach
+                )
                 break
             except OutOfDeviceMemory:  # for its status
                 if not self.residence.evict_one(job.arrays):
                     raise
+        device.queue.listed_seconds += seconds
         if self._options.for_compiler:
-            self._options.counters.compiler_dispatches += 1
+            self.counters.compiler_dispatches += 1
         else:
-            self._options.counters.dispatches += 1
+            self.counters.dispatches += 1
 
-    def _run_now(self, job: Job, pipeline: Pipeline, abandon: Callable[[], bool], is_metered: bool = False) -> bool:
-        """False if a loop was cut short."""
-        self._record(job, pipeline, self._troubles.append)
+    def run_now(
+        self, job: Job, pipeline: Pipeline, abandon: Callable[[], bool], is_metered: bool = False, seconds: float = 0.0
+    ) -> Status | None:
+        """Gives what went wrong, if anything."""
+        self._record(job, pipeline, self._troubles.append, seconds)
         self.device.finish(abandon)
-        if not self._troubles:
-            return True
-        status = self._troubles.pop()
-        cut = status.cut
-        if cut and not (is_metered or self.device.cuts_loops):
+        status = self._troubles.pop() if self._troubles else None
+        if status and status.cut and not (is_metered or self.device.cuts_loops):
             raise VulkanError("the driver cut a loop short, though it had run a longer one")
-        if not cut:
-            self._words.put(layout.JOB_FAULT, status.as_words())
-            self.residence.clear_outputs()
-        return not cut
+        return status
 
-    def _run_with_care(self, job: Job, pipeline: Pipeline, pace: Pace | None) -> str | None:
+    def run_counted(
+        self, run: CarefulRun, undo: Callable[[], object], redo: Callable[[], object] | None = None
+    ) -> None:
+        """Its pieces count as one launch."""
+        counters = self.counters
+        program, compiler = counters.dispatches, counters.compiler_dispatches
+        try:
+            run.run(undo, redo)
+        finally:
+            counters.dispatches = min(counters.dispatches, program + 1)
+            counters.compiler_dispatches = min(counters.compiler_dispatches, compiler + 1)
+
+    def _run_with_care(self, run: CarefulRun) -> str | None:
         """If a loop is cut short, by the driver or by its meter, the writes are undone."""
-        is_metered = bool(pace and pace.fuel and not self.device.cuts_loops and runs_program_code(job))
-        chosen = self._with_meter(job, pipeline) if is_metered else pipeline
-        written, residence = job.written(), self.residence
-        while True:
-            backups = residence.back_up(written, job.arrays) if is_metered or self.device.cuts_loops else None
-            try:
-                if pace is None:
-                    cut_after = None if self._run_now(job, chosen, self._is_interrupted) else 0.0
-                else:
-                    cut_after = self._run_paced(job, chosen, pace, is_metered)
-                if cut_after is None:
-                    self._trace(job, pipeline, pace.safe_piece if pace else job.threads)
-                    return None
-                assert backups is not None
-                residence.restore(written, backups)
-                residence.forget_unfilled(job.arrays)
-            except VulkanError:
-                if self.device.usable:  # so earlier pieces have left their writes
-                    self._undo(written, backups)
-                raise
-            finally:
-                for backup in (backups or {}).values():
-                    backup.free()
-            if not (pace and is_metered and pace.retry(cut_after)):
-                return _LONG_THREAD if is_metered else _CUT_SHORT
+        job, written, residence = run.job, run.job.written(), self.residence
+        backups = residence.back_up(written, job.arrays) if run.may_be_cut else None
+
+        def free_backups() -> None:
+            while backups:
+                backups.popitem()[1].free()
+
+        def undo() -> None:
+            self._undo(written, backups)
+            residence.forget_unfilled(job.arrays)
+            free_backups()
+
+        def redo() -> None:
+            assert backups is not None
             residence.point_views(job)
+            backups.update(residence.back_up(written, job.arrays))
+
+        try:
+            self.run_counted(run, undo, redo)
+        except VulkanError:
+            if self.device.usable:  # so earlier pieces have left their writes
+                self._undo(written, backups)
+            raise
+        finally:
+            free_backups()
+        if run.fault:
+            self._note_fault(run.fault)
+        elif run.pace and not run.refusal:
+            self.pacer.remember(job, run.pace)
+        if not run.refusal:
+            self._trace(job, run.pipeline, run.pace.safe_piece if run.pace else job.threads)
+        return run.refusal
 
     def _undo(self, written: set[int], backups: dict[int, Buffer] | None) -> None:
         if backups is not None:
@@ -329,38 +394,15 @@ class Offload:
             self.residence.lineage.spoil(written)
             self.residence.drop_copies(written)
 
-    def _with_meter(self, job: Job, pipeline: Pipeline) -> Pipeline:
+    def with_meter(self, job: Job, pipeline: Pipeline) -> Pipeline:
         if job.number not in self._metered:
             with costs.preparing:
                 self._metered[job.number] = self.device.pipeline(metered(pipeline.spirv), pipeline.lasting)
         return self._metered[job.number]
 
-    def _run_paced(self, job: Job, pipeline: Pipeline, pace: Pace, is_metered: bool) -> float | None:
-        """Gives how long the piece took in which a loop was cut short, if one was."""
-
-        def is_stuck() -> bool:
-            return self._is_interrupted() and time.perf_counter() > started + pace.watchdog
-
-        first, threads, counters = job.first, job.threads, self._options.counters
-        with costs.preparing:  # so that no piece's time includes it, and none can be refused once others have run
-            self.device.grid(pipeline, first, threads, *self.blocks_of(job))
-        job.arguments[_FUEL] = pace.fuel.to_bytes(4, "little")
-        dispatches = counters.dispatches
-        try:
-            while job.first < threads and self._words[layout.JOB_FAULT] == layout.NO_THREAD:
-                if self._is_interrupted():
-                    raise VulkanError("the launch was interrupted")
-                job.threads, started = min(job.first + pace.piece, threads), time.perf_counter()
-                if not self._run_now(job, pipeline, is_stuck, is_metered):
-                    return time.perf_counter() - started
-                pace.advance(job.threads - job.first, time.perf_counter() - started)
-                job.first = job.threads
-        finally:
-            job.first, job.threads = first, threads
-            counters.dispatches = min(counters.dispatches, dispatches + 1)  # they are one launch
-        if self._words[layout.JOB_FAULT] == layout.NO_THREAD:
-            self._pacer.remember(job, pace)
-        return None
+    def compile_grid(self, job: Job, pipeline: Pipeline) -> None:
+        with costs.preparing:
+            self.device.grid(pipeline, job.first, job.threads, *self.blocks_of(job))
 
     def _ask_for_collection(self) -> None:
         """A program that has stopped allocating would otherwise keep its last dead arrays."""
@@ -377,7 +419,7 @@ class Offload:
         with self.device.lock, suppress(VulkanError):
             try:
                 if self.device.usable:
-                    self.device.finish(self._is_interrupted)
+                    self.device.finish(self.is_interrupted)
                 self.residence.close()
                 for number in list(self._pipelines):
                     self.forget(number)

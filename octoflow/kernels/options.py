@@ -34,7 +34,8 @@ class Counters:
 class KernelOptions:
     """`device` is auto, cpu, gpu or a device's number. `costs` are figures to use instead of measured ones.
 
-    When a run ends, `explain` is given its plan in words, and `draw` the lines of that plan.
+    When a run ends, `explain` is given its plan in words, and `draw` the lines of that plan. A program that `overlaps`
+    may get ahead of the device, so nothing may look at its memory after an error: see overlap.py.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class KernelOptions:
         for_compiler: bool = False,
         costs: dict[str, float] | None = None,
         draw: Callable[[list[Line]], object] | None = None,
+        overlaps: bool = False,
     ) -> None:
         self.device = device
         self.quota = quota or Quota()
@@ -56,6 +58,7 @@ class KernelOptions:
         self.for_compiler = for_compiler
         self.costs = costs
         self.draw = draw
+        self.overlaps = overlaps
 
     def copy(self) -> KernelOptions:
         """The counters and the quota are shared."""

@@ -60,6 +60,12 @@ class Placement:
         """Whether work could be better off on a device."""
         return self._options.device == "auto" and self.has_hardware
 
+    @property
+    def is_timing(self) -> bool:
+        """Whether the device will be waited for, to time the present work."""
+        run = self._launch or self._step
+        return run is not None and run.wait is not None
+
     def configure(self) -> None:
         launch_seconds = (self._options.costs or {}).get("launch_seconds", _LAUNCH_SECONDS)
         floor = 2e9 * min(self._cores, _PROMPT_CORES) * launch_seconds
@@ -153,7 +159,7 @@ class Placement:
     def end_step(self, result: int, is_part: int, _unused: int) -> int:
         """Answers ASK_STEP_END. What has been recorded is started, so that the CPU can go on meanwhile."""
         if self._step and (is_part or self._step.is_long_on_device):
-            self._launcher.with_device(lambda offload: offload.device.start())
+            self._launcher.start_device()
         if self.plan and not is_part:
             self.plan.end_step(result)
         if self._step and not is_part:
@@ -222,9 +228,9 @@ class _Run:
         self._planner, self._counters, self._offload = planner, options.counters, offload
         self._stage = planner.history.stage_of(step)
         self.is_long_on_device = bool(decision.side) and self._stage.seconds[1] > 2 * _LAUNCH_SECONDS
-        self._wait = wait if decision.side and planner.wants_timing(self._stage) else None
-        if self._wait:
-            self._wait()
+        self.wait = wait if decision.side and planner.wants_timing(self._stage) else None
+        if self.wait:
+            self.wait()
         self._prepared, self._downloaded = costs.preparing.seconds, self._counters.bytes_downloaded
         self._started = self._clock()
 
@@ -233,11 +239,11 @@ class _Run:
         return time.perf_counter() - costs.preparing.seconds - uploading
 
     def end(self, results: list[int]) -> None:
-        if self._wait:
-            self._wait()
+        if self.wait:
+            self.wait()
         if self.decision.side:
             self._planner.compiled(self._stage, costs.preparing.seconds - self._prepared)
-        is_timed = self._wait if self.decision.side else self._counters.bytes_downloaded == self._downloaded
+        is_timed = self.wait if self.decision.side else self._counters.bytes_downloaded == self._downloaded
         if is_timed and not self.decision.cuts:
             self._planner.timed(self.step, self._stage, self._clock() - self._started)
         self._planner.history.end(self._stage, results)

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Container
 
     from octoflow.kernels.job import Job, Words
+    from octoflow.kernels.lineage import Step
     from octoflow.kernels.traffic import Traffic
     from octoflow.vulkan import Buffer, Device, Pool
+    from octoflow.vulkan.commands import Reach
 
 _BYTES_PER_TRIP = 256 << 10  # about what can be downloaded in the time that asking for one element takes
 _SMALL_BYTES = 64 << 10  # such an array is fetched whole for one element
@@ -28,7 +30,7 @@ _WHOLE_OR_NOTHING = 1 << 20  # a download of less leaves the host's storage alon
 class Residence:
     """Arrays are known by the address of their header. A buffer may have room for more elements than its array has.
 
-    Callers hold the device's lock.
+    Callers hold the device's lock, but to rename or release an array.
     """
 
     def __init__(
@@ -47,6 +49,9 @@ class Residence:
         self._buffers: dict[int, Buffer] = {}  # the one used longest ago comes first
         self.uncleared: list[int] = []  # arrays that the latest job was trusted to overwrite
         self._touches: dict[int, int] = {}  # the host's small reads and writes since the last kernel
+        self.sending: set[int] = set()  # arrays whose storage the device may still be reading
+        self._sent_with = 0  # the submission that ends that
+        self.held: list[Buffer] | None = None  # while another thread runs a launch, the buffers to free after it
 
     def _host_address(self, array: int) -> int:
         return self._words.base + self._words[array + layout.ARRAY_DATA]
@@ -57,17 +62,31 @@ class Residence:
     def is_interrupted(self) -> bool:
         return self._words[layout.INTERRUPT] != 0
 
-    def point_views(self, job: Job) -> None:
-        """Put the job's arrays on the device, and their addresses in its arguments. Others may be sent home."""
+    def point_views(self, job: Job, waits: bool = True) -> Reach:
+        """Put the job's arrays on the device, and their addresses in its arguments. Others may be sent home.
+
+        Unless it `waits`, big uploads are only started.
+        """
         self._touches.clear()
         self.uncleared.clear()
         buffers, words, at, uses = self._buffers, self._words.unsigned, job.arguments_at, iter(job.uses)
+        reach: Reach = [], []
         for array, offset, is_written in zip(uses, uses, uses, strict=False):
             if buffer := buffers.pop(array, None):
                 buffers[array] = buffer
             else:
-                buffer = self._send(array, 0, job, job.uses, is_written != 0 and job.overwrites(offset))
+                buffer = self._send(array, 0, job, job.uses, is_written != 0 and job.overwrites(offset), waits)
             words[at + offset >> 3] = buffer.address
+            reach[is_written != 0].append(buffer.address)
+        if self.sending and self._sent_with > self._device.queue.submissions:
+            self._device.queue.submit()  # so that the host can wait for them without waiting for the kernel
+        return reach
+
+    def finish_sending(self) -> None:
+        with self._device.lock, suppress(VulkanError):  # the next use of the device gives it again
+            if self._device.usable:
+                self._device.queue.wait_for(self._sent_with)
+        self.sending.clear()
 
     def gather(self, arrays: Collection[int]) -> list[int]:
         """Put the arrays on the device, and give their addresses."""
@@ -92,7 +111,15 @@ class Residence:
     def capacity(self) -> int:
         return self._pool.capacity
 
-    def _send(self, array: int, room: int, job: Job | None, needed: Container[int], is_output: bool = False) -> Buffer:
+    def _send(
+        self,
+        array: int,
+        room: int,
+        job: Job | None,
+        needed: Container[int],
+        is_output: bool = False,
+        waits: bool = True,
+    ) -> Buffer:
         if array in self.lost:
             raise Unsupported("one of its arrays was lost with the GPU")
         memory = self._words.bytes
@@ -108,7 +135,10 @@ class Residence:
         elif size and not is_made_there:
             started = time.perf_counter()
             try:
-                self._device.upload(buffer, self._host_address(array), size)
+                if self._device.upload(buffer, self._host_address(array), size, waits=waits):
+                    self.sending.add(array)
+                    self._sent_with = self._device.queue.submissions + self._device.queue.has_listed
+                    self._words[layout.IS_AHEAD] = 1
             except BaseException:
                 self.release(array)
                 raise
@@ -213,10 +243,8 @@ class Residence:
         return touches > _FREE_TOUCHES + self._words.size(array) // _BYTES_PER_TRIP
 
     def fetch(self, array: int, offset: int, size: int) -> None:
-        """Make these bytes of a stale array current on the host. With none, a current array is about to come home."""
-        if size == 0:
-            self.lineage.seal(array)
-        elif self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
+        """Make these bytes of a stale array current on the host."""
+        if array not in self._buffers or self._words.size(array) <= _SMALL_BYTES or self._is_touched_often(array):
             self.download(array)
         else:
             self._despite_loss(array, self._download_part, offset, size)
@@ -258,10 +286,14 @@ class Residence:
 
     def release(self, array: int) -> None:
         """Drop the device's copy, whatever it holds."""
-        if buffer := self._buffers.pop(array, None):
+        if array in self.sending:
+            self.finish_sending()
+        if (buffer := self._buffers.pop(array, None)) is None:
+            self.lost.pop(array, None)
+        elif self.held is None:
             buffer.free()
         else:
-            self.lost.pop(array, None)
+            self.held.append(buffer)
         self.lineage.forget(array)
         self._words.bytes[array + layout.ARRAY_PLACE] &= ~(PLACE_COPIED | PLACE_STALE)
 
@@ -293,9 +325,13 @@ class Residence:
         self.drop_copies(list(self._buffers))
         return True
 
-    def move_to(self, device: Device, pool: Pool, failure: str) -> None:
-        """After a failure. Every array comes home, computed again on this device if need be, or else is `lost`."""
-        self._device, self._pool = device, pool
+    def move_to(self, device: Device, pool: Pool, failure: str, unheard: list[Step]) -> bool:
+        """After a failure. Every array comes home, computed again on this device if need be, or else is `lost`.
+
+        Gives whether the `unheard` steps have all run there without a fault.
+        """
+        self._device, self._pool, are_sound = device, pool, not unheard
+        self.sending.clear()
 
         def take(array: int, buffer: Buffer) -> None:
             self.lineage.give_back(array)
@@ -305,12 +341,20 @@ class Residence:
 
         stale = [array for array in self._buffers if self._words.place(array) & PLACE_STALE]
         with suppress(VulkanError):
-            self.lineage.remake(stale, device, pool, take)
+            are_sound = self.lineage.remake(stale, unheard, device, pool, take)
         self.drop_copies(list(self._buffers))
         for array in self._buffers:
             self.lineage.forget(array)
             self.lost[array] = failure
         self._buffers.clear()
+        return are_sound
+
+    def buffer_of(self, array: int) -> Buffer:
+        return self._buffers[array]
+
+    def spoil(self, buffers: Container[Buffer]) -> None:
+        """The host has written to them, whichever arrays they now belong to."""
+        self.lineage.spoil([array for array, buffer in self._buffers.items() if buffer in buffers])
 
     def back_up(self, arrays: set[int], needed: Container[int]) -> dict[int, Buffer]:
         """Second copies of those arrays that only the device has. The host's copy will do for the others."""

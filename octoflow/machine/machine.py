@@ -29,6 +29,8 @@ _FLUSHING_SERVICES = {"read_line", "sleep", "execute", "http_request", "write_fi
 _FLUSHING_SERVICES |= {"write_error"}
 _FLUSHING_SERVICES |= {"next_request", "log_failure"}
 _SEARCHES = ("regex_", "capture_groups")
+# Nothing outside the program shows that one of these was called.
+_PURE_SERVICES = ("sort_numbers", "multiply_matrices", "regex_", "json_", "loop_", "function_facts", "start_compiler")
 _LONG_SERVICES = ("tap_open", "tap_next", "emit_open", "emit_write", "emit_finish")
 
 
@@ -64,6 +66,7 @@ class Machine:
             layout.DROP: self._drop,
         }
         self.interruptible: set[str] = set(_LONG_SERVICES)  # a signal can end these: the main thread calls them
+        self.before_effect: Callable[[], object] = lambda: None  # and as a run ends, on the run's thread
         self.after_run: list[Callable[[], object]] = []
         self.on_close: list[Callable[[], object]] = []
         self._words = self.memory.view.cast("q")
@@ -139,7 +142,7 @@ class Machine:
         main = self._mains.get(unit) or self._mains.setdefault(unit, self._instances[unit].function("main"))
         self._words[layout.INTERRUPT >> 3] = self._words[layout.STACK_LIMIT >> 3] = 0
         self._words[layout.COLLECTOR_PAUSED >> 3] = 0  # as a run that was stopped may have left it
-        runner = self._runner = Runner(lambda: main(layout.STACK_START), self.interrupt)
+        runner = self._runner = Runner(lambda: self._run_to_end(main), self.interrupt)
         try:
             runner.run(timeout, self._is_interrupted, is_shallow)
             if runner.error:
@@ -151,6 +154,12 @@ class Machine:
                     action()
             finally:
                 self.flush()
+
+    def _run_to_end(self, main: Callable[..., int]) -> None:
+        try:
+            main(layout.STACK_START)
+        finally:
+            self.before_effect()
 
     def interrupt(self) -> None:
         """Make the run end at its next poll. Any thread may call this."""
@@ -211,6 +220,7 @@ class Machine:
         return bind_extern(self, *declared)
 
     def _write(self, address: int, size: int, _: int) -> int:
+        self.before_effect()
         self.flush()
         self.write(bytes(self._bytes_at(address, size)))
         return 0
@@ -224,7 +234,6 @@ class Machine:
             if isinstance(self.bridge, services.Bridge):
                 self.bridge.offer({"write_output": self.write})
                 self.on_close.append(lambda: self.bridge.call("close_handles", []))
-        self.flush()
         return self._serve(address, size, room, self._buffers)
 
     def _serve(self, address: int, size: int, room: int, buffers: Buffers | None = None) -> int:
@@ -233,8 +242,10 @@ class Machine:
         name, arguments = marshal.loads(self._bytes_at(address, size))
         if buffers:
             arguments = buffers.receive(arguments)
-        if name in _FLUSHING_SERVICES:
-            self.flush()
+        if not name.startswith(_PURE_SERVICES):
+            self.before_effect()
+            if buffers or name in _FLUSHING_SERVICES:
+                self.flush()
         service = self.services.get(name)
         result: Any
         if name in self.interruptible or (name.startswith(_SEARCHES) and _may_backtrack(arguments)):

@@ -5,9 +5,9 @@ the device works on the other. The driver hears of a batch's steps only when it 
 not run the same steps lately: a kernel's arguments lie in memory, so a loop's command buffers are recorded once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
@@ -36,6 +36,14 @@ _TO_HOST = struct("VkMemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask
 # A function that records, and what it takes after the command buffer. Equal steps record the same commands, so they
 # name our own objects and never the driver's handles, which it may use again.
 Step = tuple[Any, ...]
+# Records a kernel's dispatches, given a command buffer, the address of the arguments, and whether a barrier goes first.
+Grid = Callable[[CData, int, bool], None]
+# The addresses of the buffers that a kernel only reads, and of those that it may write.
+Reach = tuple[list[int], list[int]]
+
+
+class Tally(Protocol):
+    submissions: int
 
 
 def record_barrier(commands: CData) -> None:
@@ -83,6 +91,8 @@ class Queue:
         self.failure: str | None = None
         self.abandon: Callable[[], bool] | None = None  # asked during long waits
         self.submissions = 0
+        self.tally: Tally | None = None  # of whoever used the device last
+        self.listed_seconds = 0.0  # for callers to add to: how long the next submission is expected to take
         self._device = device
         self._allocator = allocator
         self._polls = adapter.is_hardware
@@ -94,8 +104,10 @@ class Queue:
         self._command_pool = api.create("VkCommandPool", lib.vkCreateCommandPool, device, info)
         self._batch, self._other = (Batch(device, allocator) for _ in range(2))
         self._begin_info = struct("VkCommandBufferBeginInfo")
-        # The addresses of the buffers used since the last barrier; None after a kernel, which may have used any.
-        self._touched: set[int] | None = None
+        # The addresses of the buffers used since the last barrier. A kernel without a reach may have used any.
+        self._read: set[int] = set()
+        self._written: set[int] = set()
+        self._used_any = True
 
     def widen(self, argument_bytes: int) -> None:
         """Let a batch list more kernels. The old room stays, as steps may still name it."""
@@ -108,15 +120,27 @@ class Queue:
         self.wait(self._batch)
         return self._batch
 
+    def _needs_barrier(self, read: Collection[int], written: Collection[int]) -> bool:
+        """Notes the buffers of the next step. Steps with no barrier between them may run at the same time."""
+        before = self._written
+        if self._used_any or not (before.isdisjoint(written) and before.isdisjoint(read)):
+            clashes = True
+        else:
+            clashes = not self._read.isdisjoint(written)
+        if clashes:
+            self._read, self._written, self._used_any = set(read), set(written), False
+        else:
+            self._read.update(read)
+            before.update(written)
+        return clashes
+
     def start_transfer(self, addresses: tuple[int, ...], staged: int = 0) -> tuple[Batch, int]:
         """Get ready to list a transfer on these device buffers. Gives the offset of `staged` bytes of staging."""
         batch = self._batch
         if batch.is_running or batch.staged + staged > STAGING_SIZE or len(batch.steps) >= _MOST_STEPS:
             batch = self._with_room()
-        if self._touched is None or not self._touched.isdisjoint(addresses):
+        if self._needs_barrier((), addresses):
             batch.steps.append((record_barrier,))
-            self._touched = set()
-        self._touched.update(addresses)
         offset = batch.staged
         batch.staged += staged + -staged % 64
         return batch, offset
@@ -128,16 +152,15 @@ class Queue:
     def fill(self, target: Allocation, offset: int, size: int, word: int) -> None:
         self._batch.steps.append((_record_fill, target, offset, size, word))
 
-    def add_kernel(self, record: Callable[[CData, int], None], arguments: bytes | bytearray | memoryview) -> None:
-        """`record` takes the address of the arguments, and must put a barrier before each of its kernels."""
+    def add_kernel(self, grid: Grid, arguments: bytes | bytearray | memoryview, reach: Reach | None = None) -> None:
         batch, size = self._batch, len(arguments)
         if batch.is_running or batch.argument_bytes + size > batch.arguments.size or len(batch.steps) >= _MOST_STEPS:
             batch = self._with_room()
         offset, room = batch.argument_bytes, batch.arguments
         batch.argument_bytes = offset + size + -size % ARGUMENTS_ALIGNMENT
         room.view[offset : offset + size] = arguments
-        batch.steps.append((record, room.address + offset))
-        self._touched = None
+        self._used_any |= reach is None
+        batch.steps.append((grid, room.address + offset, reach is None or self._needs_barrier(*reach)))
 
     def _record(self, batch: Batch) -> _Recording:
         if len(batch.recordings) < _MOST_RECORDINGS:
@@ -178,6 +201,7 @@ class Queue:
                 check(result, "submit commands")
             steps.clear()
             batch.staged = batch.argument_bytes = 0
+            self.listed_seconds = 0.0
             batch.is_running = True
             self._batch, self._other = self._other, batch
         except VulkanError as error:
@@ -186,10 +210,16 @@ class Queue:
             self._fail("a submission to the device was interrupted")
             raise
         self.submissions += 1
+        if self.tally:
+            self.tally.submissions += 1
 
     def _reset(self, batch: Batch) -> None:
         batch.is_signalled = False
         check(lib.vkResetFences(self._device, 1, batch.fences), "reset a fence")
+
+    @property
+    def has_listed(self) -> bool:
+        return bool(self._batch.steps)
 
     def is_idle(self) -> bool:
         """Whether all that was submitted has ended."""
@@ -200,6 +230,12 @@ class Queue:
         age = self.submissions - submission
         batch = self._batch if age else self._other
         return age > 1 or not batch.is_running or lib.vkGetFenceStatus(self._device, batch.fence) != _NOT_READY
+
+    def wait_for(self, submission: int) -> None:
+        if submission > self.submissions:
+            self.submit()
+        if (age := self.submissions - submission) < 2:
+            self.wait(self._batch if age else self._other)
 
     def wait(self, batch: Batch) -> None:
         if not batch.is_running:

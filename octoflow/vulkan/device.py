@@ -11,11 +11,11 @@ from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocator
 from octoflow.vulkan.api import NULL, ffi, lib
-from octoflow.vulkan.commands import ARGUMENTS_SIZE, Queue
+from octoflow.vulkan.commands import ARGUMENTS_SIZE, Grid, Queue, Reach
 from octoflow.vulkan.errors import Unsupported, VulkanError
 from octoflow.vulkan.host_imports import HostImports
 from octoflow.vulkan.instance import Instance
-from octoflow.vulkan.pipeline import Grid, Pipeline, Pipelines
+from octoflow.vulkan.pipeline import Pipeline, Pipelines
 from octoflow.vulkan.pool import Buffer, Pool
 from octoflow.vulkan.pools import Pools
 from octoflow.vulkan.reports import Listener, Reports
@@ -122,15 +122,21 @@ class Device:
                 self._transfers.fill(buffer, 0, size, pattern)
             return buffer
 
-    def upload(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
-        """Copy host memory as it is now.
+    def upload(
+        self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True, waits: bool = True
+    ) -> bool:
+        """Copy host memory as it is now. Gives True if that must stay so until the next submission has ended.
 
-        A big range may stay pinned until `forget_host`. Pass `lasting=False` if it could be unmapped before then.
+        That is never so if it `waits`. A big range may stay pinned until `forget_host`. Pass `lasting=False` if it
+        could be unmapped before then.
         """
         with self._access:
             done = self._move_imported(buffer, offset, host_address, size, lasting, to_device=True)
+            if done and waits:
+                self.queue.finish()
             self._transfers.upload_staged(buffer, offset + done, ffi.cast("char *", host_address + done), size - done)
             self.bytes_uploaded += size
+            return done > 0 and not waits
 
     def download(
         self,
@@ -261,12 +267,13 @@ class Device:
         first: int,
         on_trouble: Listener,
         pool: Pool | None = None,
+        reach: Reach | None = None,
     ) -> None:
         """Have a kernel run with the next submission. If it goes wrong, a later wait calls `on_trouble`.
 
         The first 8 bytes of `arguments` become the address of its status buffer, which comes from `pool`. With
         `exact_blocks`, which kernels with barriers need, a partial last block runs as a smaller workgroup instead of
-        having idle threads. Threads below `first` are left out.
+        having idle threads. Threads below `first` are left out. Given its `reach`, it may run beside other steps.
         """
         if not 8 <= len(arguments) <= ARGUMENTS_SIZE:
             raise Unsupported(f"its arguments must take from 8 to {ARGUMENTS_SIZE} bytes")
@@ -276,8 +283,10 @@ class Device:
             grid = pipeline.grids.get((first, threads, block, exact_blocks))
             grid = grid or self.grid(pipeline, first, threads, block, exact_blocks)
             if pipeline.reports:
-                arguments[:8] = self.reports.reserve(pool or self.pool, on_trouble).to_bytes(8, "little")
-            self.queue.add_kernel(grid, arguments)
+                status = self.reports.reserve(pool or self.pool, on_trouble)
+                arguments[:8] = status.to_bytes(8, "little")
+                reach = reach and (reach[0], [status, *reach[1]])
+            self.queue.add_kernel(grid, arguments, reach)
             self.dispatches += 1
 
     def grid(self, pipeline: Pipeline, first: int, threads: int, block: int, exact_blocks: bool) -> Grid:

@@ -24,6 +24,7 @@ def _most_pinned_bytes() -> int:
 class HostImports:
     def __init__(self, allocator: Allocator, queue: Queue, alignment: int) -> None:
         """`alignment` is 0 for a device that cannot import."""
+        self.made = 0
         self._allocator = allocator
         self._queue = queue
         self._alignment = alignment
@@ -46,6 +47,7 @@ class HostImports:
             self._imports.append(self._allocator.imported(start, end - start))
         except (OutOfDeviceMemory, Refused, Unsupported):
             return None
+        self.made += 1
         return self._imports[-1]
 
     def _make_room(self, size: int) -> None:

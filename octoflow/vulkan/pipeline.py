@@ -1,13 +1,13 @@
 """Turns SPIR-V into compute pipelines, and records the dispatches that cover a grid."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from octoflow import cache, trace
 from octoflow.vulkan import api
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
-from octoflow.vulkan.commands import record_barrier
+from octoflow.vulkan.commands import Grid, record_barrier
 from octoflow.vulkan.errors import VulkanError
 from octoflow.vulkan.spirv import can_fail, has_loops
 
@@ -19,9 +19,6 @@ _MOST_THREADS = 1 << 31  # in one vkCmdDispatch, so that a shader may number the
 _SPREAD_SHIFT = 56  # where the spread lies in the word that holds the first thread
 _WARP_BITS = 5
 _LANES_AT_ONCE = 1 << 18  # measured on an H100: a few times what it holds of a kernel that needs many registers
-
-# Records a barrier and a kernel's dispatches, given a command buffer and the address of the arguments.
-Grid = Callable[[CData, int], None]
 
 
 def spread_of(threads: int, lanes: int) -> int:
@@ -152,8 +149,9 @@ class Pipelines:
                     dispatches.append((pipeline.by_block[size], position, end, x, y))
         layout, push = self._layout, self._push
 
-        def record(commands: CData, arguments: int) -> None:
-            record_barrier(commands)
+        def record(commands: CData, arguments: int, after_barrier: bool) -> None:
+            if after_barrier:
+                record_barrier(commands)
             push[0] = arguments
             for handle, push[1], push[2], x, y in dispatches:
                 lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, handle)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from octoflow.vulkan.api import CData, ffi
-from octoflow.vulkan.commands import ARGUMENTS_ALIGNMENT
+from octoflow.vulkan.commands import ARGUMENTS_ALIGNMENT, Grid
 from octoflow.vulkan.device import Device
-from octoflow.vulkan.pipeline import Grid, Pipeline
+from octoflow.vulkan.pipeline import Pipeline
 from octoflow.vulkan.pool import Buffer, Pool
 from octoflow.vulkan.reports import Listener
 from octoflow.vulkan.status import Status
@@ -51,10 +51,10 @@ class Sequence:
         self.device.queue.add_kernel(self._record, b"")
         self.device.dispatches += len(self._dispatches)
 
-    def _record(self, commands: CData, _arguments: int) -> None:
+    def _record(self, commands: CData, _arguments: int, _after_barrier: bool) -> None:
         assert self._buffer
         for grid, offset in self._dispatches:
-            grid(commands, self._buffer.address + offset)
+            grid(commands, self._buffer.address + offset, True)
 
     def close(self) -> None:
         try:

@@ -10,7 +10,7 @@ from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocator
 from octoflow.vulkan.api import NULL, CData, ffi, lib, struct, vk
-from octoflow.vulkan.commands import Batch, Queue
+from octoflow.vulkan.commands import Batch, Grid, Queue, Reach
 from octoflow.vulkan.device import Device
 from octoflow.vulkan.pool import Buffer, Pool
 
@@ -60,9 +60,9 @@ class TimedQueue(Queue):
         self._stamp(("gpu transfer", span) if span and span.kind == "transfer" else None)  # or it moves a status
         return started
 
-    def add_kernel(self, record: Callable[[CData, int], None], arguments: bytes | bytearray | memoryview) -> None:
+    def add_kernel(self, grid: Grid, arguments: bytes | bytearray | memoryview, reach: Reach | None = None) -> None:
         self._keep_room()
-        super().add_kernel(record, arguments)
+        super().add_kernel(grid, arguments, reach)
         kernel, span = self._batch.steps.pop(), _cause()
         self._stamp(("gpu", span) if span else None)
         self._batch.steps.append(kernel)
@@ -122,9 +122,11 @@ class TracedDevice(Device):
         with _transfer("fill", size):
             return super().allocate(size, pattern, pool)
 
-    def upload(self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True) -> None:
+    def upload(
+        self, buffer: Buffer, host_address: int, size: int, offset: int = 0, *, lasting: bool = True, waits: bool = True
+    ) -> bool:
         with _transfer("upload", size):
-            super().upload(buffer, host_address, size, offset, lasting=lasting)
+            return super().upload(buffer, host_address, size, offset, lasting=lasting, waits=waits)
 
     def download(
         self,

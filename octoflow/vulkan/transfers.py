@@ -46,9 +46,13 @@ class Transfers:
         ffi.memmove(target, batch.mapped + staged, size)
 
     def move_imported(self, buffer: Buffer, offset: int, address: int, size: int, to_device: bool) -> int:
-        """Copy straight between the buffer and host memory for as long as that can be imported. Gives the count."""
-        done = 0
+        """Copy straight between the buffer and host memory for as long as that can be imported. Gives the count.
+
+        The last of the copying is only listed.
+        """
+        done, imports = 0, self._imports.made
         while done < size and (imported := self._imports.starting_at(address + done, size - done)):
+            has_grown, imports = self._imports.made > imports, self._imports.made
             skipped = address + done - imported.address
             piece = min(size - done, imported.size - skipped)
             host, device = (imported, skipped), (buffer.allocation, buffer.offset + offset + done)
@@ -56,10 +60,8 @@ class Transfers:
             self._queue.start_transfer((buffer.address,))
             self._queue.copy(*source, *target, piece)
             done += piece
-            if piece >= _SMALLEST_OVERLAPPED and done < size:
+            if piece >= _SMALLEST_OVERLAPPED and has_grown and done < size:
                 self._queue.submit()
-        if done:
-            self._queue.finish()  # the program may change or read its memory as soon as this returns
         return done
 
     def fill(self, buffer: Buffer, offset: int, size: int, pattern: bytes) -> None:
