@@ -143,7 +143,7 @@ def test_random_copies_launches_and_replays_agree_with_a_model(run, place):
 
 @pytest.mark.skipif("new" not in DRIVERS, reason="the old driver must be waited for after every loop")
 def test_a_float_sum_of_any_length_waits_once(run):
-    source = "kernel ones() -> float return 1.0 end\nprint(sum(ones(grid=int(args(0)))))"
+    source = "kernel ones() -> float return 1.0 end\nlet a = ones(grid=int(args(0)))  clock()  print(sum(a))"
     (few, short, _), (many, long, _) = (run(source, "--device", "gpu", "--", n) for n in (1000, 5_000_000))
     assert few + many == ["1000", "5000000"] and long["dispatches"] == short["dispatches"] + 2
     assert long["submissions"] == short["submissions"]

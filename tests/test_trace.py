@@ -48,9 +48,10 @@ def test_a_run_on_a_device(octoflow, lavapipe):
     assert {"lex", "check", "wasm", "spirv"} <= {event["name"] for event in found["pass"]}
     on_device = [event for event in found["gpu"] if event["name"] == "bump"]
     assert [(event["source"], event["threads"]) for event in on_device] == [("main.flow:3", 300000)] * 3
+    read = next(event for event in found["transfer"] if event["name"] == "download")
     for event, launch in zip(on_device, found["launch"], strict=True):
         assert event["track"].startswith("llvmpipe")
-        assert launch["ts"] < event["ts"] < event["ts"] + event["dur"] < launch["ts"] + launch["dur"]
+        assert launch["ts"] < event["ts"] < event["ts"] + event["dur"] < read["ts"] + read["dur"]
     for name, line in (("upload", 3), ("download", 4)):
         assert sum(event["bytes"] for event in found["transfer"] if event["name"] == name) == stats[f"bytes_{name}ed"]
         assert {event["source"] for event in found["gpu transfer"] if event["name"] == name} == {f"main.flow:{line}"}

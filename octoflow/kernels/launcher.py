@@ -69,7 +69,7 @@ class Launcher:
             layout.ASK_RALLY: self._rally,
             layout.ASK_JOIN: self._join,
             layout.ASK_TIMING: self._time,
-            layout.ASK_DOWNLOAD: self._with_device(lambda offload, array, *_: offload.residence.download(array)),
+            layout.ASK_DOWNLOAD: lambda array, *_: self._read(lambda it: it.residence.download(array)),
             layout.ASK_ELEMENT: self._fetch,
             layout.ASK_PATCH: self._with_device(lambda offload, *piece: offload.residence.patch(*piece)),
             layout.ASK_COPY: self._with_device(self._copy),
@@ -257,7 +257,7 @@ class Launcher:
             return action(offload, *arguments)
 
     def _release(self, address: int, count: int, _unused: int) -> int:
-        """This and the next two need no device, and so do not wait for it."""
+        """This and the next need no device, and so do not wait for it."""
         assert self._offload
         with self._device_lock:
             self._offload.overlap.before_releasing(arrays := self._words.run(address, count))
@@ -275,9 +275,21 @@ class Launcher:
         """With no bytes, a current array is about to come home."""
         assert self._offload
         if size:
-            self._use_device(lambda offload: offload.residence.fetch(array, offset, size))
-        else:
-            self._offload.residence.lineage.seal(array)
+            return self._read(lambda offload: offload.residence.fetch(array, offset, size))
+        self._offload.residence.lineage.seal(array)
+        return 0
+
+    def _read(self, download: Callable[[Offload], object]) -> int:
+        """It waits for what was recorded anyway, so catching up afterwards saves a wait."""
+        assert self._offload
+        with self._device_lock:
+            self._offload.overlap.join()
+            try:
+                with self._offload.device.lock:
+                    self._offload.device.queue.tally = self._offload.counters
+                    download(self._offload)
+            finally:
+                self._catch_up()
         return 0
 
     def _copy(self, offload: Offload, target: int, source: int, size: int) -> bool:
