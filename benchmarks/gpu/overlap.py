@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.gpu.report import figures_on_gpu
 from benchmarks.measure import Row, Settings, has_hardware_gpu
 
-_PAIRS = ("A kernel beside a CPU loop", "An upload beside a CPU loop", "Two kernels of 2,048 threads")
+_PAIRS = ("A kernel beside a CPU loop", "An upload beside a CPU loop", "Two kernels of 256 threads")
 
 
 def overlap(settings: Settings) -> Iterator[Row]:

@@ -19,7 +19,7 @@ from bootstrap.errors import FlowFault
 from octoflow.kernels import costs, layout
 from octoflow.kernels.careful import CarefulRun
 from octoflow.kernels.lineage import launch_again
-from octoflow.kernels.overlap import Overlap
+from octoflow.kernels.overlap import LONG_SECONDS, Overlap
 from octoflow.kernels.pacing import Pacer
 from octoflow.kernels.pieces import Pieces, windows_of
 from octoflow.kernels.residence import Residence
@@ -46,7 +46,7 @@ _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need mo
 # The threads of a pass with this much SPIR-V are hardly ever at the same place, so each does best in a warp of its own.
 _SPRAWLING_BYTES, _SPRAWLING_LANES = 600_000, 1 << 21
 # A launch of fewer threads leaves room for another. If it is long, it is worth a moment's wait for one.
-_FILLING_THREADS, _SHARED_SECONDS = 1 << 16, 0.001
+_FILLING_THREADS = 1 << 16
 _LOST = "the device was lost"
 _OBJECTION = "the validation layer"  # a fault of ours, which must not be hidden
 _MOST_LOSSES = 3  # then the device is left alone
@@ -164,7 +164,7 @@ class Offload:
         is_sure = not (pipeline.may_part or is_slow or may_cut) and job.flags & layout.KERNEL_UNCHECKED
         if overlaps and not is_sure:
             has_plan = is_slow and self._options.wants_plan  # which has to hear at once of a fallback
-            overlaps = (is_slow or not may_cut) and not has_plan and overlap.may_leave(job, pipeline)
+            overlaps = (is_slow or not may_cut) and not has_plan and overlap.may_leave(job, pipeline, seconds)
         if overlap.calls and not overlaps and not self._has_caught_up():
             return _LOST
         reach = self.residence.point_views(job, waits=not overlaps)
@@ -185,7 +185,7 @@ class Offload:
         elif overlaps:
             call, listener = overlap.listener(job)
             self._record(job, pipeline, listener, seconds, reach)
-            overlap.start(may_share=job.threads < _FILLING_THREADS and seconds > _SHARED_SECONDS)
+            overlap.start(may_share=job.threads < _FILLING_THREADS and seconds > LONG_SECONDS)
             overlap.leave(call, self._trace(job, pipeline, job.threads), pipeline.may_part)
         else:
             self._run_known(job, pipeline, seconds)

@@ -15,6 +15,7 @@ import time
 from _thread import start_new_thread
 from contextlib import suppress
 from functools import partial
+from math import inf
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan.reports import Listener
 
 _LONG_WORK, _MANY_LOOPS = 1 << 18, 1024  # a shorter launch is over before the CPU could get much done
+LONG_SECONDS = 0.001
 _MOST_UNHEARD = 256
 _MOST_STACK_BYTES = 64 << 10
 _GLANCE_SECONDS = 0.0002
@@ -109,9 +111,11 @@ class Overlap:
         self._refused: set[int] = set()  # kernels that the CPU has had to take over
         self._is_feeding = False
 
-    def may_leave(self, job: Job, pipeline: Pipeline) -> bool:
+    def may_leave(self, job: Job, pipeline: Pipeline, seconds: float) -> bool:
         """Whether the launch is worth not waiting for, and nothing needs its outcome at the call."""
-        is_long = job.work >= _LONG_WORK or (pipeline.loops and job.threads >= _MANY_LOOPS)
+        is_long = job.work >= _LONG_WORK or (
+            pipeline.loops and (job.threads >= _MANY_LOOPS or LONG_SECONDS < seconds < inf)
+        )
         if not (is_long or self.calls) or job.flags & layout.KERNEL_PRINTS or job.first or not job.uses:
             return False
         if pipeline.may_part:
