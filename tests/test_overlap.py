@@ -6,6 +6,7 @@ import threading
 
 import pytest
 from faulty_vulkan import LOSING, Faulty, installed
+from test_long_kernels import needs_whole_loops
 
 from bootstrap.errors import FlowFault
 from octoflow.compiler import Request
@@ -167,6 +168,24 @@ def test_an_error_is_that_of_the_call_whatever_follows(run, then):
         3,
     )
     assert found == run(FAILING + then, "cpu")
+
+
+@needs_whole_loops
+def test_a_loop_is_not_given_what_a_failed_launch_left(octoflow, lavapipe):
+    source = f"""{KERNELS}
+    kernel count_down(a: [int]) while a[thread_id()] != 3 a[thread_id()] = (a[thread_id()] + 3) % 6 end end
+    kernel mark(a: [int], fails: bool)
+      a[thread_id()] = int(fails)
+      assert(!fails, "marking failed")
+    end
+    let a = array_new(N, 0)
+    for fails in [false, false, true]
+      mark(a, fails)
+      count_down(a)
+    end
+    """
+    status, _, errors = octoflow("main.flow", "--device", "gpu", "--timeout", "30", source=source)
+    assert (status, "marking failed" in errors) == (1, True)
 
 
 def test_errors_of_fused_and_paced_launches_keep_their_lines_and_a_try_catches_its_own(run):

@@ -20,7 +20,7 @@ from octoflow.kernels import costs, layout
 from octoflow.kernels.careful import CarefulRun
 from octoflow.kernels.lineage import launch_again
 from octoflow.kernels.overlap import LONG_SECONDS, Overlap
-from octoflow.kernels.pacing import Pacer
+from octoflow.kernels.pacing import Pacer, may_loop_long
 from octoflow.kernels.pieces import Pieces, windows_of
 from octoflow.kernels.residence import Residence
 from octoflow.kernels.workers import usable_cores
@@ -168,6 +168,10 @@ class Offload:
         if overlap.calls and not overlaps and not self._has_caught_up():
             return _LOST
         reach = self.residence.point_views(job, waits=not overlaps)
+        if overlaps and overlap.is_unsure(reach, pipeline.may_part) and pipeline.loops and may_loop_long(job):
+            if not self._has_caught_up():  # on such values it might never end
+                return _LOST
+            overlap.is_unsure(reach, pipeline.may_part)
         if is_slow or may_cut:
             pace = self.pacer.pace_of(job, pipeline, self.blocks_of(job)[0]) if is_slow else None
             if overlaps and overlap.run_apart(CarefulRun(self, job.detached(), pipeline, pace)):

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from octoflow.kernels.modules import Guest
     from octoflow.kernels.offload import Offload
     from octoflow.vulkan import Buffer, Pipeline, Status
+    from octoflow.vulkan.commands import Reach
     from octoflow.vulkan.reports import Listener
 
 _LONG_WORK, _MANY_LOOPS = 1 << 18, 1024  # a shorter launch is over before the CPU could get much done
@@ -106,6 +107,7 @@ class Overlap:
         self._offload, self._words, self._code = offload, words, code
         self.calls: list[_Call] = []  # that have not been heard from
         self.steps: list[Step | None] = []  # of those that can fail
+        self._unsure: set[int] = set()  # the buffers that those write, and those that are made from them
         self.apart: _Apart | None = None
         self._failure: tuple[_Call, tuple[int, ...]] | None = None
         self._refused: set[int] = set()  # kernels that the CPU has had to take over
@@ -125,6 +127,19 @@ class Overlap:
                 return False
         is_shallow = self._words[layout.DEVICE_STACK] - STACK_START <= _MOST_STACK_BYTES
         return is_shallow and len(self.calls) < _MOST_UNHEARD and job.number not in self._refused
+
+    def is_unsure(self, reach: Reach, may_fail: bool) -> bool:
+        """Whether a launch could meet what a failed one has left. Notes that of what it writes."""
+        read, written = reach
+        is_unsure = not (self._unsure.isdisjoint(read) and self._unsure.isdisjoint(written))
+        if is_unsure or may_fail:
+            self._unsure.update(written)
+        return is_unsure
+
+    def _forget_calls(self) -> None:
+        self.calls.clear()
+        self.steps.clear()
+        self._unsure.clear()
 
     def _new_call(self, job: Job) -> _Call:
         stack = self._words.bytes[STACK_START : self._words[layout.DEVICE_STACK]].tobytes()
@@ -210,8 +225,7 @@ class Overlap:
             elif run.pace and not run.refusal:
                 offload.pacer.remember(run.job, run.pace)
                 apart.action[:] = offload.action_of(run.job, run.pipeline, run.pace.safe_piece)
-            self.calls.clear()
-            self.steps.clear()
+            self._forget_calls()
         except VulkanError as error:
             self._despite(error)
         finally:
@@ -260,8 +274,7 @@ class Overlap:
                 for call in self.calls:
                     offload.pacer.forget(call.number)
             self._raise_failure()
-            self.calls.clear()
-            self.steps.clear()
+            self._forget_calls()
         if offload.residence.sending:
             offload.residence.finish_sending()
         self._words[layout.IS_AHEAD] = 0
@@ -277,8 +290,7 @@ class Overlap:
         self._raise_failure()
         if not are_sound or None in self.steps:
             self.stop(f"{failure}, and a kernel that was still running cannot be run again")
-        self.calls.clear()
-        self.steps.clear()
+        self._forget_calls()
 
     def stop(self, reason: str) -> NoReturn:
         if self.calls:

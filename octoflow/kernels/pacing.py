@@ -96,7 +96,7 @@ class Pace:
         return True
 
 
-def _may_loop_long(job: Job) -> bool:
+def may_loop_long(job: Job) -> bool:
     """Whether its loops may be the program's, or long. The library's checked guests may hold a program's text."""
     if job.flags & layout.KERNEL_PROGRAM_LOOPS or not job.flags & layout.KERNEL_IN_LIBRARY:
         return True
@@ -124,7 +124,7 @@ class Pacer:
         length = 1 + len(pipeline.spirv) // _USUAL_BYTES
         if not pipeline.loops:
             return job.threads * length * _STRAIGHT_SECONDS
-        return inf if _may_loop_long(job) else job.work * length * _LOOPING_SECONDS
+        return inf if may_loop_long(job) else job.work * length * _LOOPING_SECONDS
 
     def _sizes(self, job: Job, pipeline: Pipeline) -> tuple[int, ...]:
         if self._for_compiler or not pipeline.loops:
