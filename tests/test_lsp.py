@@ -299,6 +299,8 @@ def test_definition_leads_into_the_library_and_on(main):
         'let m = {"a": [if true then c.centre.‸',
         "map_each(all_circles, fn(each) UNIT.‸",
         "return shapes.UNIT.‸",
+        "match c\n  print(UNIT.‸",
+        "one, two[0], three(1)\n  UNIT.‸",
         'print(fmt"{c.centre.‸:8.2}")',
         "map_each([], fn(item)\n  let p = Point(item, 1)\n  p.‸",
     ],

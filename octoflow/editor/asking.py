@@ -36,5 +36,6 @@ class Question(Exchange):
 
 
 def _start() -> servers.Server:
+    """On one thread: for a file that a person edits, helpers would spend longer waiting than working."""
     compiler = Compiler("cpu")
-    return servers.Resident(compiler.runtime(), compiler.unit(_PROGRAM), "cpu", _LONGEST_SECONDS)
+    return servers.Resident(compiler.runtime(), compiler.unit(_PROGRAM), "cpu", _LONGEST_SECONDS, threads=1)
