@@ -284,6 +284,10 @@ def test_definition_leads_into_the_library_and_on(main):
     assert strings.errors(text.replace("is_space(", "is_spice(", 1)) == [("unknown-function", "is_spice")]
     main.editor.close(strings.uri)
 
+    heap = Buffer(main.editor, Path(STDLIB, "runtime", "heap.flow"))
+    assert heap.errors(heap.path.read_text()) == []
+    main.editor.close(heap.uri)
+
 
 @pytest.mark.parametrize(
     "line",

@@ -70,13 +70,14 @@ class Document:
         self.text = Text(source.encode(errors="surrogatepass"), encoding)
         path = path_of(uri)
         self.real_path = os.path.realpath(path) if path else f"<{uri.replace(os.sep, ' ')}>"
-        self.path = path if path and not self.real_path.startswith(_LIBRARY) else self.real_path
+        self.is_library = self.real_path.startswith(_LIBRARY)
+        self.path = path if path and not self.is_library else self.real_path
 
     @cached_property
     def pinned(self) -> bytes | None:
         """The text for the compiler, or None for a file of the library that is as it was: its names are known."""
         text = checked_source(self.path, self.text.data)
-        is_unchanged = self.path.startswith(_LIBRARY) and os.path.isfile(self.path) and text == read_source(self.path)
+        is_unchanged = self.is_library and os.path.isfile(self.path) and text == read_source(self.path)
         return None if is_unchanged else text
 
 

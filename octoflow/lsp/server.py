@@ -60,7 +60,7 @@ class Server(LanguageServer):
             errors, sought = await asyncio.wrap_future(self._compiling.submit(compile_errors, snapshot, document))
             self._sought[uri] = sought
             self.publish(uri, errors, document.version)
-            if not errors:
+            if not errors and not document.is_library:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 if findings := await asyncio.wrap_future(self._foreseeing.submit(foreseen, snapshot, document)):
                     self.publish(uri, findings, document.version)
