@@ -190,6 +190,16 @@ def test_the_compilers_launches_are_cut_and_give_the_same_bytes(compiler, system
     assert largest[1] < largest[0] / 2
 
 
+def test_a_compilation_that_loses_its_device_starts_again_on_the_cpu(compiler, system_lavapipe, monkeypatch):
+    monkeypatch.setenv("OCTOFLOW_VALIDATE", "0")
+    request, on_device = Request("main.flow", text="let x = 1 + 2 * 3\n" * 3000, emit="tokens"), Compiler("gpu")
+    close_idle_servers()
+    with installed(Faulty({"vkQueueSubmit"}, 6, persists=True)):
+        assert on_device.compile(request).output == compiler.compile(request).output
+        close_idle_servers()
+    assert on_device.statistics["fallbacks"] > 0
+
+
 def test_pieces_keep_blocks_results_and_the_lowest_fault(run):
     source = f"""{CHURN}
     kernel mirror(a: [u32], limit: int) -> u32

@@ -6,6 +6,7 @@ import os
 
 from octoflow import cache, trace
 from octoflow.compiler import stored
+from octoflow.compiler.errors import InternalError
 from octoflow.compiler.fingerprint import fingerprint, is_unedited
 from octoflow.compiler.request import EMITS, Placement, Reply, Request
 from octoflow.compiler.sources import RUNTIME, SELFHOST, STDLIB, read_source
@@ -128,6 +129,21 @@ class Compiler:
         return Choice(text, request.emit).run(self.compile_on, lambda device: self._compile_on(device, request, reach))
 
     def _compile_on(self, device: str, request: Request, reach: Reach | None) -> Reply:
+        """The compiler's arrays are not made again after a device's loss, so the CPU starts afresh."""
+        if self.compile_on in ("cpu", "auto"):  # a Choice does that itself, and learns from it
+            return self._attempt(device, request, reach)
+        from octoflow.vulkan.errors import losses
+
+        before = len(losses)
+        try:
+            return self._attempt(device, request, reach)
+        except InternalError:
+            if len(losses) == before:
+                raise
+        self._count({}, {"fallbacks": 1})
+        return self._attempt("cpu", request, reach)
+
+    def _attempt(self, device: str, request: Request, reach: Reach | None) -> Reply:
         from octoflow.compiler import ahead, servers
         from octoflow.compiler.exchange import Exchange
         from octoflow.compiler.toolchain import toolchain

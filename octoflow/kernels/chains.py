@@ -31,6 +31,7 @@ class _Launch(NamedTuple):
     flags: int
     arguments: bytes
     uses: bytes
+    work: int
 
 
 class _Part:
@@ -69,7 +70,9 @@ class Chain:
         uses = self._words[layout.JOB_USES]
         listed = self._words.bytes[uses : uses + 8 * len(job.uses)]
         guest = self._code.guest_numbered(job.number)
-        self.launches.append(_Launch(job.kernel, guest, job.flags, bytes(job.arguments), bytes(listed)))
+        visited = job.arrays if job.flags & layout.KERNEL_LOOPS else ()
+        work = job.threads + sum(self._words[array + layout.ARRAY_LENGTH] for array in visited)  # as a run sets it
+        self.launches.append(_Launch(job.kernel, guest, job.flags, bytes(job.arguments), bytes(listed), work))
         for array, is_written in zip(job.arrays, job.uses[2::3], strict=True):
             self.arrays[array] = self.arrays.get(array, False) or is_written != 0
         self.flags |= job.flags
@@ -84,6 +87,7 @@ class Chain:
         words[layout.JOB_KERNEL], words[layout.JOB_ARGUMENT_BYTES] = launch.kernel, len(launch.arguments)
         words[layout.JOB_USES] = start + len(launch.arguments)
         words[layout.JOB_USE_COUNT] = len(launch.uses) // layout.USE_SIZE
+        words[layout.JOB_WORK] = launch.work
         return launch.kernel
 
     def note_run(self, offload: Offload, index: int) -> None:

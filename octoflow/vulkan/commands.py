@@ -13,7 +13,7 @@ from octoflow.vulkan import api
 from octoflow.vulkan.adapter import Adapter
 from octoflow.vulkan.allocation import Allocation, Allocator
 from octoflow.vulkan.api import NULL, CData, check, ffi, lib, struct, vk
-from octoflow.vulkan.errors import VulkanError
+from octoflow.vulkan.errors import VulkanError, losses
 
 STAGING_SIZE = 4 << 20
 ARGUMENTS_SIZE = 64 << 10
@@ -274,6 +274,7 @@ class Queue:
 
     def _fail(self, reason: str) -> VulkanError:
         self.failure = reason
+        losses.append(reason)
         return VulkanError(reason)
 
     def close(self) -> None:

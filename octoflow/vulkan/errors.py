@@ -1,5 +1,7 @@
 """What can go wrong on a device."""
 
+losses: list[str] = []  # why each device that this process has lost went
+
 
 class VulkanError(Exception):
     """There is no device, the driver failed, or the validation layer objected."""
