@@ -74,10 +74,17 @@ def test_parts_keep_their_types_and_no_pairs_are_made(compiler):
     assert "\nenumerate " not in types
 
 
-def printed(lines):
+def printed(lines, grants=()):
     output = bytearray()
-    run("\n".join(lines), Bridge(Permissions.from_grants([]), []), output.extend, native=True)
+    run("\n".join(lines), Bridge(Permissions.from_grants(grants), []), output.extend, native=True)
     return output.decode().split("\n")[:-1]
+
+
+def test_a_stream_without_an_end_can_be_numbered(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("5\n6\n7\n")
+    loop = f'for i, x in enumerate(tap("{path}", follow=true, chunk=2))  print([i, x])  if i == 2 break end end'
+    assert printed([loop], [f"read={tmp_path}"]) == ["[0, 5]", "[1, 6]", "[2, 7]"]
 
 
 def random_number(rng, is_int):
