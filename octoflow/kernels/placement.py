@@ -173,7 +173,7 @@ class Placement:
         side = self._words[layout.STEP_SIDE]
         is_misjudged = job.first and (self._step is None or self._step.step.is_unsure)
         if side and not is_misjudged and not job.flags & layout.KERNEL_ON_CPU:
-            return Decision(side - layout.SIDE_CPU, "")
+            return self._granted(Decision(side - layout.SIDE_CPU, ""))
         if rule := self._rule(job.flags, path == 0):
             return self._granted(rule)
         key = path, job.work, job.first, *map(self._words.place, job.arrays)
