@@ -27,6 +27,7 @@ _MOST_COLUMNS = 200
 _CHARACTER = r"[^'`\x22\x5c\x00-\x1f]"  # not one that JSON escapes, since llama.cpp matches the raw text
 _NUMBER = r"[0-9]{1,15}(\.[0-9]{1,15})?"
 _OPERATOR = r"(, | (\+|-|\*|/|%|==|!=|<|<=|>|>=|&&|\|\||then|else) )"
+_FOR_COLUMNS = ("arrays", "math", "text")  # domains whose operations seldom take a whole table
 _SCALARS = {"int": "integer", "float": "number", "bool": "boolean"}
 
 
@@ -34,7 +35,9 @@ def narrowed_schema(request: str, files: Files, operations: list[Operation]) -> 
     columns = list(dict.fromkeys(name for table in files.tables.values() for name in table))
     fields = [f"{name}.{column}" for name, table in files.tables.items() for column in table]
     words = _column_words(request, columns, len(files.tables) > 1)
-    expression = _expression([*words, *files.inputs, *_STEP_NAMES], [own.name for own in operations])
+    names, functions = [*files.inputs, *_STEP_NAMES], [own.name for own in operations]
+    expression = _expression([*words, *names], functions)
+    plain_fields = [own.replace(".", r"\.") for own in fields[:_MOST_COLUMNS] if is_name(own.partition(".")[2])]
     docs = " ".join(own.declaration.doc for own in [*operations, builtin_named("plot")] if own.takes_rows)
     labels = [*words, *re.findall(r"(\w+) = ", docs)]
     definitions = {
@@ -43,10 +46,14 @@ def narrowed_schema(request: str, files: Files, operations: list[Operation]) -> 
         "text": {"type": "string", "pattern": f"^{_CHARACTER}{{0,100}}$"},
         "expression": {"type": "string", "pattern": f"^{expression}$"},
         "argument": {"type": "string", "pattern": f"^({_one_of(labels)} = )?{expression}$"},
-        "computed": _object({"expr": _defined("expression")}),
+        "formula": {"type": "string", "pattern": f"^{_expression([*names, *plain_fields], functions)}$"},
+        "computed": _object({"expr": _defined("formula")}),
         "output": {"anyOf": [form for path in files.outputs for form in _output_forms(path, files)]},
     }
-    steps = [*map(_step, operations), _object({"name": _defined("name"), "expr": _defined("expression")})]
+    has_only_tables = len(files.tables) == len(files.inputs)
+    steps = [_step(own, is_named=False) for own in operations if not has_only_tables or own.domain not in _FOR_COLUMNS]
+    steps += [_step(own, is_named=True) for own in operations]
+    steps.append(_object({"name": _defined("name"), "expr": _defined("formula")}))
     outputs = [RESULT, *_STEP_NAMES] if len(files.outputs) > 1 else [RESULT]
     parts = {
         "inputs": _object({name: {"const": own["path"]} for name, own in files.inputs.items()}),
@@ -79,24 +86,32 @@ def _one_of(patterns: Iterable[str]) -> str:
     return f"({'|'.join(dict.fromkeys(patterns))})"
 
 
-def _step(operation: Operation) -> Schema:
-    """A parameter without an annotation or a default may be an operand, and so be given in `from`."""
+def _step(operation: Operation, is_named: bool) -> Schema:
+    """A nameless step has `from` only if it combines operands: small models add it to steps that should just follow."""
     signature, rest = operation.declaration.general[-1], operation.parameters[1:]
-    shortest = min(len(own.parameters) for own in operation.declaration.general)
-    operands = sum(not own.default and own.type not in (*_SCALARS, "string") for own in operation.parameters)
-    fields = {"name": _defined("name"), "op": {"const": operation.name}}
+    fields = {"name": _defined("name")} if is_named else {}
+    fields["op"] = {"const": operation.name}
+    required = list(fields)
     if operation.takes_rows:
         # What comes before the last two parameters is evaluated as it stands, such as the other table of a join.
-        operands = max(len(signature.parameters) - 2, 1)
-        fields["from"] = _list(_defined("source"), operands, operands)
-        item = _defined("argument" if signature.is_variadic else "expression")
-        fields["args"] = _list(item, 0, _MOST_ARGUMENTS) if signature.is_variadic else _list(item, 1, 1)
-        return _object(fields, ["op", *["from"] * (operands > 1), "args"])
-    fields["from"] = _list(_defined("source"), 1, _MOST_ARGUMENTS if signature.is_variadic else max(operands, 1))
-    required = [own.name for own in rest[: shortest - 1] if not own.default and own.type in (*_SCALARS, "string")]
-    if rest and not signature.is_variadic:
-        fields["args"] = _object({own.name: _value(own) for own in rest}, required)
-    return _object(fields, ["op", *["args"] * (bool(required) and "args" in fields)])
+        least = most = max(len(signature.parameters) - 2, 1)
+        args = (
+            _list(_defined("argument"), 0, _MOST_ARGUMENTS)
+            if signature.is_variadic
+            else _list(_defined("expression"), 1, 1)
+        )
+        required += [*["from"] * (least > 1), "args"]
+    else:
+        # A parameter that has no default, and is not annotated as a number or text, may be an operand.
+        operands = [own for own in rest if not own.default and own.type not in (*_SCALARS, "string")]
+        least, most = 1 if is_named else 2, _MOST_ARGUMENTS if signature.is_variadic else 1 + len(operands)
+        shortest = min(len(own.parameters) + own.is_piped for own in operation.declaration.general)
+        needed = [own.name for own in rest[: shortest - 1] if not own.default and own not in operands]
+        args = _object({own.name: _value(own) for own in rest}, needed) if rest and not signature.is_variadic else {}
+        required += ["args"] * bool(needed and args)
+    if is_named or most > 1:
+        fields["from"] = _list(_defined("source"), least, most)
+    return _object(fields | ({"args": args} if args else {}), required)
 
 
 def _value(parameter: Parameter) -> Schema:

@@ -82,6 +82,7 @@ def in_order(pipelines: Pipelines, outputs: list[Statement], problems: list[Prob
         for name, place in statement.needs.items():
             if name not in pipelines:
                 offer = on_offer(name, pipelines, "the names are")
+                offer += "; outside a table's step, such as derive, a column is NAME.column" * (place[-1] == "expr")
                 problems.append(Problem("graph", place, f"there is no input or step {shown(name)}", offer))
     needs = {
         name: {need: place for own in pipeline for need, place in own.needs.items() if need in pipelines}
