@@ -51,6 +51,7 @@ Asking (a key is read from OCTOFLOW_API_KEY)
   --endpoint URL             an OpenAI-compatible server, such as http://localhost:8080/v1; or set OCTOFLOW_ENDPOINT
   --local                    run a model on this machine instead
   --model NAME               the server's model (or set OCTOFLOW_MODEL); with --local, a hub name or a folder
+  --to FILE                  an output, which may exist already; the request can name only new ones
   --use MODULE               offer this module's functions too
   --header, --no-header      whether the first row of each CSV file names its columns
   --retries N                how often to ask again after a refused answer; 2 by default
@@ -157,7 +158,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--trace": str,
     "--output": str,
     "--include": _folder,
-    **dict.fromkeys(("--endpoint", "--model", "--use", "--domain"), str),
+    **dict.fromkeys(("--endpoint", "--model", "--use", "--to", "--domain"), str),
     "--retries": _retries,
     "--wait": lambda text: _positive(text, _LONGEST_WAIT, "a positive number of seconds, up to a day"),
 }
@@ -177,7 +178,7 @@ _ONLY_FOR = {
     "--schema": ("intent",),
     "--domain": ("prompt",),
     **dict.fromkeys(("--use", "--long"), ("prompt", "ask")),
-    **dict.fromkeys(("--endpoint", "--model", "--retries", "--wait", *_ASKING_SWITCHES), ("ask",)),
+    **dict.fromkeys(("--endpoint", "--model", "--to", "--retries", "--wait", *_ASKING_SWITCHES), ("ask",)),
     "--json": ("devices", "kernels list", "kernels show"),
     "--show-costs": ("devices",),
     "--costs": ("run", "repl", "test", "devices"),
@@ -220,6 +221,7 @@ class Options:
         self.files: list[str] = []
         self.include: list[str] = []
         self.use: list[str] = []
+        self.to: list[str] = []
         self.args: list[str] = []
         self._grants: list[str] = []
         self._given: set[str] = set()
@@ -258,7 +260,7 @@ class Options:
                 setting = _READERS[name](value)
             except ValueError as error:
                 raise UsageError(f"{spelled} takes {error}, not {value!r}") from None
-            is_repeatable = name in ("--include", "--use")
+            is_repeatable = name in ("--include", "--use", "--to")
             setattr(self, attribute, [*getattr(self, attribute), setting] if is_repeatable else setting)
         elif name not in (*_SWITCHES, "--help", "--version"):
             raise UsageError(f"unknown option {word}{_suggestion(name, (*_READERS, *_SWITCHES, *_PERMISSIONS))}")

@@ -97,6 +97,10 @@ def test_the_user_chooses_the_files():
     assert (list(files.inputs), files.outputs) == (["pay"], ["the top.csv", "chart.png"])
     with pytest.raises(Unclear, match="--allow-read"):
         files_for(request, [])
+    Path("rates.csv").write_text("1\n")
+    with pytest.raises(Unclear, match=r"give --to rates\.csv"):
+        files_for("join it with rates.csv", ["pay.csv"])
+    assert files_for("save as rates.csv", ["pay.csv"], targets=["rates.csv"]).outputs == ["rates.csv"]
     strays = [
         intent(("head",), path="other.csv"),
         intent(("head",), output="pay.csv"),

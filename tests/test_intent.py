@@ -177,10 +177,12 @@ def test_an_expression_is_one_pure_expression(expression):
 
 
 def test_a_module_cannot_pass_an_effect_off_as_a_builtin():
-    Path("inner.flow").write_text("fn sqrt(x) print(x) return x end")
+    Path("inner.flow").write_text("fn sqrt(x) print(x) return x end\nfn exp(x, y) print(x) return y end")
     Path("outer.flow").write_text('use "inner"')
-    with pytest.raises(IntentError, match="cannot call sqrt"):
-        program(step("derive", ["a = sqrt(qty)"]), modules=["outer"])
+    for expression in ("sqrt(qty)", "exp(qty, 1)"):
+        with pytest.raises(IntentError, match="cannot call"):
+            program(step("derive", {"a": expression}), modules=["outer"])
+    assert "log(qty)" in program(step("agg", {"a": "count() + max(coalesce(log(qty), 0))"}), modules=["outer"])
 
 
 @pytest.mark.parametrize("text", ['") print("x', "a\\", '\\"', "{print(1)}", "a\nprint(1)", "a\r// b", "é`'", "end"])

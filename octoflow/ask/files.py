@@ -51,25 +51,39 @@ class Files:
 
 
 def files_for(
-    request: str, paths: Sequence[str], permissions: Permissions | None = None, header: bool | None = None
+    request: str,
+    paths: Sequence[str],
+    permissions: Permissions | None = None,
+    header: bool | None = None,
+    targets: Sequence[str] = (),
 ) -> Files:
-    """The inputs are `paths`, or else those files in the request that exist. The request's others are the outputs."""
-    found = dict.fromkeys(quoted or bare for _, quoted, bare in _PATH.findall(request))
-    mentioned = [
-        os.path.expanduser(path) for path in found if data_format(path) or media_family(path) or path.endswith(".pdf")
-    ]
-    if not paths:
-        paths = [path for path in mentioned if may_read(permissions, path) and os.path.isfile(path)]
+    """The inputs are `paths`, or else those files in the request that exist.
+
+    The outputs are `targets`, and the request's other files. Those must not exist, or they might be meant as inputs.
+    """
+    mentioned = _other_than(targets, _paths_in(request))
+    paths = paths or [path for path in mentioned if may_read(permissions, path) and os.path.isfile(path)]
     if not paths:
         raise Unclear("name the input files after the request, or name them in it and give --allow-read")
     inputs: dict[str, dict[str, Any]] = {}
     for path in dict.fromkeys(paths):
         inputs[_name_for(path, inputs)] = _described(path, request, header)
-    read = {os.path.realpath(path) for path in paths}
-    short = {os.path.basename(path) for path in paths}
-    outputs = [path for path in mentioned if os.path.realpath(path) not in read and path not in short]
+    others = _other_than(paths, mentioned)
+    for path in filter(os.path.lexists, others):
+        raise Unclear(f"{path} exists: name it after the request if it is an input, or give --to {path} to replace it")
     media = [own["path"] for own in inputs.values() if own.get("type") in _MEDIA]
-    return Files(inputs, outputs or [*map(_unused_path, media[:1]), "-"])
+    return Files(inputs, [*targets, *others] or [*map(_unused_path, media[:1]), "-"])
+
+
+def _paths_in(request: str) -> list[str]:
+    found = dict.fromkeys(os.path.expanduser(quoted or bare) for _, quoted, bare in _PATH.findall(request))
+    return [path for path in found if data_format(path) or media_family(path) or path.endswith(".pdf")]
+
+
+def _other_than(known: Sequence[str], mentioned: list[str]) -> list[str]:
+    """A request may call a file by the last part of its path."""
+    real, short = ({shorten(path) for path in known} for shorten in (os.path.realpath, os.path.basename))
+    return [path for path in mentioned if os.path.realpath(path) not in real and path not in short]
 
 
 def _name_for(path: str, taken: dict[str, Any]) -> str:

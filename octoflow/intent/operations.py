@@ -90,6 +90,7 @@ class Catalogue:
         self.path = path
         self.include = tuple(include)
         self.modules: dict[str, Module] = {}
+        self._impurities: dict[str, str] = {}
         library = library_operations()
         self.operations = {alias: own for own in library.values() for alias in own.declaration.aliases} | library
 
@@ -133,23 +134,26 @@ class Catalogue:
         operation = self.find(name)
         if operation.reads:
             raise Refusal(f"an expression cannot call {name}, which reads a file", "make it a step of its own")
-        if self.modules and (not operation.is_builtin or self._may_be_hidden(name)):
-            parameters = ", ".join(f"_{at}" for at, own in enumerate(operation.parameters) if not own.default)
-            probe = f"stage _probe({parameters or '_0'}) return {name}({parameters}) end"
-            try:
-                Compiler("cpu").compile(self.request([*self.uses, probe]))
-            except CompileError as error:
-                for path, line, _, code, message in error.diagnostics:
-                    if code == "impure-stage":
-                        deed = f"it would {message.partition('it cannot ')[2]} ({path}:{line})"
-                        raise Refusal(
-                            f"an expression cannot call {name}: {deed}", "make it a step of its own"
-                        ) from None
+        # A module's imports can take a builtin's name.
+        is_doubtful = not operation.is_builtin or any(own.imports for own in self.modules.values())
+        if is_doubtful and name not in self._impurities:
+            self._impurities[name] = self._impurity(name, operation)
+        if reason := self._impurities.get(name):
+            raise Refusal(f"an expression cannot call {name}: {reason}", "make it a step of its own")
 
-    def _may_be_hidden(self, name: str) -> bool:
-        """A module's imports, and its variables, can take a builtin's name."""
-        modules = self.modules.values()
-        return any(own.imports or any(each.name == name for each in own.declarations) for own in modules)
+    def _impurity(self, name: str, operation: Operation) -> str:
+        parameters = ", ".join(f"_{at}" for at, own in enumerate(operation.parameters) if not own.default)
+        probe = f"stage _probe({parameters or '_0'}) return {name}({parameters}) end"
+        try:
+            Compiler("cpu").compile(self.request([*self.uses, probe]))
+        except CompileError as error:
+            path, line, _, code, message = error.diagnostics[0] if error.diagnostics else ("", 0, 0, "", "")
+            if code == "impure-stage":
+                return f"it would {message.partition('it cannot ')[2]} ({path}:{line})"
+            if path != self.path:
+                raise
+            return message
+        return ""
 
     def meanings(self, names: Iterable[str]) -> dict[str, str]:
         """What each is if no column has its name: "pure", "unsafe" if it could have an effect, or "" for nothing."""
