@@ -78,8 +78,8 @@ class Worker:
 
     def _logits_after(self, tokens: list[int]) -> torch.Tensor:
         given = torch.tensor([tokens], device=self._model.device)
-        output = self._model(given, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
-        self._cache, self._cached = output.past_key_values, self._cached + tokens
+        output = self._model(given, cache=self._cache, use_cache=True, logits_to_keep=1)
+        self._cache, self._cached = output.cache, self._cached + tokens
         logits: torch.Tensor = output.logits[0, -1].float().cpu()
         return logits
 
