@@ -73,12 +73,13 @@ def preflight(
     permissions: Permissions | None = None,
     inputs: Mapping[str, Input] | None = None,
     args: list[str] | None = None,
+    for_any_call: bool = False,
 ) -> Report:
     """Raises CompileError if the program does not compile.
 
     `permissions` and `args` are the run's, or None if they are not known; no file is opened without permission.
     `inputs` describes files by path, as a map of column types, an array's element type, "image" or "video", or as
-    "table" if its columns are not known.
+    "table" if its columns are not known. With `for_any_call`, the flags cover every function, called or not.
     """
     pinned = request.pinned.get(request.path)
     text = read_source(request.path) if pinned is None else pinned
@@ -87,6 +88,7 @@ def preflight(
     host = Host(permissions, inputs or {}, args)
     found: dict[str, Any] = {}
     host.bridge.offer(Exchange(request).services() | {"findings": found.update})
+    host.bridge.offer({"is_for_any_call": lambda: for_any_call})
     on_cpu = Compiler("cpu")  # one of its own, whose passes are not counted as the program's
     memory = _SAMPLE_MEMORY + _MEMORY_FOR_A_SOURCE_BYTE * len(text)
     run_unit(on_cpu, on_cpu.unit(_PROGRAM), host.bridge, len, KernelOptions("cpu", for_compiler=True), memory)
