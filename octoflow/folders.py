@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 
+from octoflow.compiler.search import ADDED_FOLDER
+
 
 def flow_files(paths: Iterable[str], is_wanted: Callable[[str], bool] = bool) -> list[str]:
     """Each file that is named, and those under each folder whose names are wanted, once each.
@@ -20,10 +22,10 @@ def flow_files(paths: Iterable[str], is_wanted: Callable[[str], bool] = bool) ->
 
 
 def _walk(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
-    """Hidden entries, links to folders and Python environments (which hold OctoFlow's own source) are passed over."""
+    """Passes over hidden entries, links to folders, added modules, and Python environments, which hold OctoFlow's."""
     for name in sorted(os.listdir(folder)):
         path = name if folder == os.curdir else os.path.join(folder, name)
-        if name.startswith(".") or name == "site-packages":
+        if name.startswith(".") or name in ("site-packages", ADDED_FOLDER):
             continue
         if os.path.isdir(path) and not os.path.islink(path):
             yield from _walk(path, is_wanted)

@@ -27,6 +27,7 @@ from octoflow.run import require_device
 from octoflow.services import Bridge
 
 _PREFIX = "test_"
+_TIMING = os.path.join(os.path.dirname(__file__), "timing.flow")
 _SUPPORT = os.path.join(STDLIB, "compiler", "runner_support.flow")
 _KEPT_OUTPUT = 1 << 16  # bytes, from the end
 _WAITING_SERVICES = {"sleep", "execute", "http_request"}
@@ -45,6 +46,7 @@ class Outcome:
     failure: str
     output: str = ""
     seconds: float = 0.0
+    timings: tuple[float, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -74,7 +76,10 @@ def is_test_file(name: str) -> bool:
 
 @dataclass
 class Suite:
-    """`template` gives the options of every compilation. A test runs if its name holds `name_filter`."""
+    """`template` gives the options of every compilation. A test runs if its name holds `name_filter`.
+
+    If it `is_timed`, each function is called repeatedly, and its outcome has the `timings` of the calls.
+    """
 
     compiler: Compiler
     kernels: KernelOptions
@@ -84,6 +89,8 @@ class Suite:
     timeout: float | None = None
     max_memory: int | None = None
     args: list[str] = field(default_factory=list)
+    prefix: str = _PREFIX
+    is_timed: bool = False
 
     def run(self, paths: Iterable[str]) -> Iterator[Outcome]:
         files = flow_files(paths, is_test_file)
@@ -97,7 +104,7 @@ class Suite:
             raise NoTests("no tests found: there is no file named *_test.flow or test_*.flow")
         if is_empty:
             holding = f" whose name holds {self.name_filter!r}" if self.name_filter else ""
-            raise NoTests(f"no tests found: there is no function named {_PREFIX}*{holding}")
+            raise NoTests(f"no tests found: there is no function named {self.prefix}*{holding}")
 
     def _run_file(self, path: str) -> Iterator[Outcome]:
         try:
@@ -119,7 +126,7 @@ class Suite:
         declared = Declarations(self.compiler.on_cpu(), path, {path: text})
         tests: dict[str, str] = {}
         for name in declared.function_names:
-            if not name.startswith(_PREFIX) or self.name_filter not in name:
+            if not name.startswith(self.prefix) or self.name_filter not in name:
                 continue
             if name in tests:
                 tests[name] = "it is defined twice, and the second hides the first"
@@ -132,11 +139,13 @@ class Suite:
         return tests
 
     def _compile(self, path: str, text: bytes, names: list[str]) -> Unit:
-        arms = "".join(f"case {number}  runner_judge({name}())\n" for number, name in enumerate(names))
-        script = f"use support\nuse subject\nmatch runner_chosen_test()\n{arms}end\n"
+        call = "runner_time(fn() runner_judge({}()) end)" if self.is_timed else "runner_judge({}())"
+        arms = "".join(f"case {number}  {call.format(name)}\n" for number, name in enumerate(names))
+        modules = {"support": _SUPPORT, "subject": path} | ({"timing": _TIMING} if self.is_timed else {})
+        script = "".join(f"use {name}\n" for name in modules) + f"match runner_chosen_test()\n{arms}end\n"
         # It lies beside the file, so that source which a test compiles finds the same modules as in a run.
         main = os.path.join(os.path.dirname(path) or os.curdir, "<tests>")
-        pinned, links = {main: script.encode(), path: text}, {main: {"support": _SUPPORT, "subject": path}}
+        pinned, links = {main: script.encode(), path: text}, {main: modules}
         return self.compiler.unit(self.template.changed(path=main, pinned=pinned, links=links, watches_asserts=True))
 
 
@@ -149,6 +158,7 @@ class _Trial:
         self._number = number
         self._output = bytearray()
         self._dropped = 0
+        self._timings: list[float] = []
         self._comparison: tuple[failures.Place, list[str]] | None = None
 
     def run(self, path: str, name: str) -> Outcome:
@@ -165,13 +175,13 @@ class _Trial:
         except CompileError as error:
             failure = str(error)
         output = f"[{self._dropped} earlier bytes]\n" * bool(self._dropped) + self._output.decode(errors="replace")
-        return Outcome(path, name, failure, output, time.perf_counter() - started)
+        return Outcome(path, name, failure, output, time.perf_counter() - started, tuple(self._timings))
 
     def _start(self) -> None:
         suite = self._suite
         bridge = Bridge(suite.permissions, suite.args)
         bridge.offer({"chosen_test": lambda: self._number, "failed_comparison": self._note, "read_line": lambda: ""})
-        bridge.offer({"write_error": lambda text: self._capture(text.encode())})
+        bridge.offer({"write_error": lambda text: self._capture(text.encode()), "timings": self._timings.extend})
         has_signals = threading.current_thread() is threading.main_thread() and sys.platform != "win32"
         machine = Machine(suite.compiler.runtime(), bridge, self._capture, suite.max_memory or 0)
         try:

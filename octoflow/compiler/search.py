@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 
     from octoflow.compiler.request import Request
     from octoflow.machine import Machine
+    from octoflow.registry.added import Added
     from octoflow.services import Bridge
 
 MAX_FILES = 4000  # the compiler has a table with an entry for each pair
+ADDED_FOLDER = "flow_modules"  # beside a project's lock file
 
 _LONG_TEXT = 1 << 20  # is sent apart, as a reply of its own
 _LIBRARY = os.path.join(STDLIB, "")
@@ -95,6 +97,7 @@ class Search:
         self.opened: list[tuple[str, bool]] = []
         self._include = include
         self._size = 0
+        self._added: Added | None = None
         self._found: dict[tuple[str, str], str] = {}
         self._real_paths = {RUNTIME: RUNTIME} | ({main: main} if main.startswith("<") else {})
         self._names = {self._real_path(main): main}  # a file keeps the path by which it was first found
@@ -153,11 +156,27 @@ class Search:
             include = self._reach.include
         paths = [os.path.join(folder, name) for folder in (os.path.dirname(importer), *include)]
         paths = [] if importer == LIBRARY_GUEST_PATH else paths
+        if ADDED_FOLDER in importer:
+            paths = self._added_modules().places_for(importer, paths)
         for path in (*paths, os.path.join(STDLIB, name.removeprefix("stdlib/"))):
             is_allowed = self._is_library(importer) or not self._is_hidden(self._real_path(path))
             if is_allowed and self._exists(path) and (real_path := self._real_path(path)) != own_path:
+                if ADDED_FOLDER in path or ADDED_FOLDER in importer:
+                    self._added_modules().approve(importer, path)
                 return self._names.get(real_path) or self._name(path, real_path)
-        return ""
+        if self._is_library(importer):
+            return ""
+        # Last, so that a program which uses no added module never looks for a lock file.
+        folder = include[0] if self._reach and importer == GUEST_PATH and include else os.path.dirname(importer)
+        path = self._added_modules().find(importer, folder, name.removesuffix(".flow"))
+        return path and (self._names.get(self._real_path(path)) or self._name(path, self._real_path(path)))
+
+    def _added_modules(self) -> Added:
+        if self._added is None:
+            from octoflow.registry.added import Added
+
+            self._added = Added(lambda path: self.text_of(path) if self._exists(path) else None)
+        return self._added
 
     def _is_hidden(self, real_path: str) -> bool:
         return is_hidden(real_path) and not (self._is_for_python and real_path == _PYTHON_ENTRY)

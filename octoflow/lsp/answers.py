@@ -18,6 +18,7 @@ from octoflow.editor import list_builtins, list_library, list_words, markdown
 from octoflow.editor.asking import Question
 from octoflow.formatter import format_source
 from octoflow.lsp.documents import Document, Locator, Snapshot
+from octoflow.registry.added import added_names
 
 # Put at the cursor, these make a name there, and one that is no keyword.
 _STAND_IN = b"__cursor"
@@ -134,7 +135,11 @@ class Answers:
         folders = filter(os.path.isdir, (os.path.dirname(own), *self._snapshot.include))
         paths = {os.path.join(folder, name) for folder in folders for name in os.listdir(folder)} - {own}
         stems = (os.path.basename(path).removesuffix(".flow") for path in paths if path.endswith(".flow"))
-        return set(filter(str.isidentifier, stems))
+        try:
+            added = added_names(os.path.dirname(own))
+        except CompileError:  # a damaged lock file shows among the diagnostics
+            added = []
+        return {*filter(str.isidentifier, stems), *added}
 
     def symbols(self) -> list[types.DocumentSymbol]:
         return [self._symbol(entry) for entry in self._ask("outline", types.Position(0, 0)) or ()]
