@@ -218,6 +218,19 @@ def _intents(options: Options) -> int:
     return {"intent": intents.intent, "prompt": intents.prompt, "ask": intents.ask}[options.command]()
 
 
+def _tune(options: Options) -> int:
+    from loader.tuning import Tuning
+
+    with _Job(options) as job:
+        return Tuning(options, _write, complain).run(job.compiler, job.request(options.files[0]), job.kernels)
+
+
+def _modules(options: Options) -> int:
+    from loader.modules import Modules
+
+    return Modules(options, _show, complain).run()
+
+
 def _devices(options: Options) -> int:
     from loader import devices
     from octoflow.vulkan import NoDriver, find_devices
@@ -279,6 +292,8 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "intent": _intents,
     "prompt": _intents,
     "ask": _intents,
+    "tune": _tune,
+    **dict.fromkeys(("publish", "add", "remove", "restore"), _modules),
     "devices": _devices,
     "kernels list": _kernels_list,
     "kernels show": _kernels_show,

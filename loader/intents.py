@@ -16,6 +16,7 @@ from octoflow.intent.problems import Refusal, printable
 from octoflow.intent.prompt import pre_prompt
 from octoflow.intent.translation import program_path
 from octoflow.models import DEFAULT_WAIT, Model, ModelError, open_model
+from octoflow.registry.added import added_names
 from octoflow.services.drafts import replace_file
 
 
@@ -57,11 +58,11 @@ class Intents:
             raise UsageError("the request is empty")
         try:
             header = True if options.header else False if options.no_header else None
-            files = files_for(request, paths, options.permissions, header)
+            files = files_for(request, paths, options.permissions, header, options.to)
             self._keep_from_overwriting([*files.outputs, *(own["path"] for own in files.inputs.values())])
             catalogue = self._catalogue(options.use)
             retries = DEFAULT_RETRIES if options.retries is None else options.retries
-            with open_chosen_model(options) as model:
+            with chosen_model(options)() as model:
                 for attempt in attempts(
                     model, request, files, catalogue, retries, not options.unconstrained, options.long
                 ):
@@ -87,7 +88,7 @@ class Intents:
 
     def _catalogue(self, modules: Iterable[str]) -> Catalogue:
         catalogue = Catalogue(program_path(""), self._options.include)
-        for module in modules:
+        for module in dict.fromkeys([*added_names(os.path.dirname(catalogue.path)), *modules]):
             try:
                 catalogue.add_module(module.removesuffix(".flow"))
             except Refusal as refusal:
@@ -119,12 +120,12 @@ class Intents:
         return self._run(options, Request(program.path, text=program.source, include=options.include))
 
 
-def open_chosen_model(options: Options) -> Model:
-    """Raises ModelError. There is no default: nothing is sent, or downloaded, unless the user says where."""
+def chosen_model(options: Options) -> Callable[[], Model]:
+    """What opens it, or raises ModelError. Nothing is sent, or downloaded, unless the user says where."""
     if options.local and options.endpoint:
         raise UsageError("give --endpoint or --local, not both")
     endpoint = None if options.local else options.endpoint or os.environ.get("OCTOFLOW_ENDPOINT")
     if not endpoint and not options.local:
         raise UsageError("choose a model, with --endpoint URL (such as http://localhost:8080/v1) or --local")
     name = options.model or (None if options.local else os.environ.get("OCTOFLOW_MODEL"))
-    return open_model(endpoint, name, os.environ.get("OCTOFLOW_API_KEY", ""), options.wait or DEFAULT_WAIT)
+    return lambda: open_model(endpoint, name, os.environ.get("OCTOFLOW_API_KEY", ""), options.wait or DEFAULT_WAIT)

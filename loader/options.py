@@ -24,6 +24,12 @@ usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
        octoflow prompt [MODULE...] [--long]         print what a language model needs to write intents; --domain takes
                                                     some of tables,series,arrays,math,text,images
        octoflow ask "REQUEST" [FILE...] [--run]     have a language model write the program, and show it
+       octoflow tune FILE [--kernel NAME] [--write] run FILE, have a model rewrite its slowest kernel, and show the diff
+                                                    if that is the same and faster; --write then changes FILE
+       octoflow publish FILE VERSION [TESTS...]     check, test and benchmark a module, and put it in the --registry
+       octoflow add NAME[@VERSION]...               pin modules from the --registry, a folder or a git repository
+       octoflow remove NAME...                      take modules out of the project's octoflow.lock
+       octoflow restore                             fetch the modules that octoflow.lock pins, and verify them
        octoflow devices [--json]                    list the Vulkan devices
        octoflow devices --show-costs                print the figures that --device auto goes by
        octoflow kernels list [--json]               list the compiled kernels in the store
@@ -158,14 +164,14 @@ _READERS: dict[str, Callable[[str], object]] = {
     "--trace": str,
     "--output": str,
     "--include": _folder,
-    **dict.fromkeys(("--endpoint", "--model", "--use", "--to", "--domain"), str),
+    **dict.fromkeys(("--endpoint", "--model", "--use", "--to", "--domain", "--kernel", "--registry"), str),
     "--retries": _retries,
     "--wait": lambda text: _positive(text, _LONGEST_WAIT, "a positive number of seconds, up to a day"),
 }
 _SWITCHES: tuple[str, ...] = ("--bootstrap", "--explain", "--syntax-only", "--time-passes", "--verify", "--no-optimise")
-_SWITCHES += ("--profile", "--json", "--all", "--show-costs", "--check")
-_ASKING_SWITCHES = ("--local", "--header", "--no-header", "--unconstrained")
-_SWITCHES += ("--run", "--schema", "--long", *_ASKING_SWITCHES)
+_SWITCHES += ("--profile", "--json", "--all", "--show-costs", "--check", "--write")
+_ASKING_SWITCHES = ("--header", "--no-header", "--unconstrained")
+_SWITCHES += ("--run", "--schema", "--long", "--local", *_ASKING_SWITCHES)
 _SHORT = {"-o": "--output", "-I": "--include", "-k": "--filter", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
 _ONLY_FOR = {
@@ -178,7 +184,10 @@ _ONLY_FOR = {
     "--schema": ("intent",),
     "--domain": ("prompt",),
     **dict.fromkeys(("--use", "--long"), ("prompt", "ask")),
-    **dict.fromkeys(("--endpoint", "--model", "--to", "--retries", "--wait", *_ASKING_SWITCHES), ("ask",)),
+    **dict.fromkeys(("--to", *_ASKING_SWITCHES), ("ask",)),
+    **dict.fromkeys(("--endpoint", "--model", "--retries", "--wait", "--local"), ("ask", "tune")),
+    **dict.fromkeys(("--kernel", "--write"), ("tune",)),
+    "--registry": ("publish", "add"),
     "--json": ("devices", "kernels list", "kernels show"),
     "--show-costs": ("devices",),
     "--costs": ("run", "repl", "test", "devices"),
@@ -186,12 +195,14 @@ _ONLY_FOR = {
     "--all": ("kernels clean",),
     "--trace": ("run", "repl", "check", "build", "kernels build"),
     "--profile": ("run", "repl", "check", "build", "kernels build"),
-    "--timeout": ("run", "repl", "test", "intent", "ask"),
-    "--": ("run", "repl", "test", "check"),
+    "--timeout": ("run", "repl", "test", "intent", "ask", "tune", "publish"),
+    "--": ("run", "repl", "test", "tune", "check"),
     "--bootstrap": ("run", "check", "build"),
     "--time-passes": ("run", "check", "build"),
 }
-_COMMANDS = ("run", "repl", "check", "build", "test", "fmt", "lsp", "intent", "prompt", "ask", "devices", "kernels")
+_COMMANDS: tuple[str, ...] = ("run", "repl", "check", "build", "test", "fmt", "lsp", "intent", "prompt", "ask")
+_COMMANDS += ("devices", "kernels", "tune", "publish", "add", "remove", "restore")
+_WITH_SEVERAL = ("check", "test", "fmt", "prompt", "ask", "publish", "add", "remove", "kernels build")
 _KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
@@ -206,8 +217,8 @@ class Options:
     timeout: float | None = None
     costs: dict[str, float] | None = None
     draw_plan: str | None = None
-    show_costs = check = False
-    filter = endpoint = model = domain = ""
+    show_costs = check = write = False
+    filter = endpoint = model = domain = kernel = registry = ""
     retries: int | None = None
     wait: float | None = None
     run = schema = long = local = header = no_header = unconstrained = False
@@ -281,14 +292,14 @@ class Options:
             self.command += f" {self.files.pop(0)}"
         if self.command == "test" and not self.files:
             self.files.append(os.curdir)
-        if self.command in ("devices", "repl", "lsp", "kernels list", "kernels clean") or self.schema:
+        if self.command in ("devices", "repl", "lsp", "restore", "kernels list", "kernels clean") or self.schema:
             if self.files:
                 raise UsageError(f"{self.command} takes no file")
         elif not self.files and self.command != "prompt":
-            wanted = {"kernels show": "kernel", "ask": "request"}.get(self.command, "file")
+            wanted = {"kernels show": "kernel", "ask": "request", "add": "module", "remove": "module"}
             verb = "translate" if self.command == "intent" else self.command.removeprefix("kernels ")
-            raise UsageError(f"there is no {wanted} to {verb}")
-        elif len(self.files) > 1 and self.command not in ("check", "test", "fmt", "prompt", "ask", "kernels build"):
+            raise UsageError(f"there is no {wanted.get(self.command, 'file')} to {verb}")
+        elif len(self.files) > 1 and self.command not in _WITH_SEVERAL:
             advice = "; put the program's arguments after --" if self.command == "run" else ""
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
         for name, commands in _ONLY_FOR.items():
