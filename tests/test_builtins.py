@@ -73,7 +73,7 @@ FAULTS = {
     'sort([1, "a"])': "string",
     "contains(1, 1)": "expected string or array",
     'format("%d %d", 1)': "no value is left",
-    'format("%5d", 1)': "got 1 values",
+    'format("%5q", 1)': "got 1 values",
     "dot([1], [1, 2])": "differ in length",
     "gpu_add([1], [1, 2])": "differ in length",
     "gpu_gather([1], [1])": "out of bounds",

@@ -10,6 +10,7 @@ from test_inference import assert_runs_as_under_stage_0
 
 from octoflow.compiler import CompileError, Request
 from octoflow.permissions import Permissions
+from octoflow.preflight import preflight
 from octoflow.services import Bridge
 
 PRELUDE = """struct Pt(x, y)
@@ -85,6 +86,11 @@ def test_a_stream_without_an_end_can_be_numbered(tmp_path):
     path.write_text("5\n6\n7\n")
     loop = f'for i, x in enumerate(tap("{path}", follow=true, chunk=2))  print([i, x])  if i == 2 break end end'
     assert printed([loop], [f"read={tmp_path}"]) == ["[0, 5]", "[1, 6]", "[2, 7]"]
+
+
+def test_check_lists_no_hidden_variables(compiler):
+    source = "let a, b = 1, 2\nfor k, v in [[1, 2]] print([abs][0](k)) end"
+    assert list(preflight(compiler, Request("main.flow", source)).variables) == ["a", "b", "k", "v"]
 
 
 def random_number(rng, is_int):
