@@ -13,6 +13,7 @@ from benchmarks.gpu.report import whole_arrays
 from benchmarks.latency.report import new_kernels
 from benchmarks.library import library
 from benchmarks.measure import NotMeasured, Row, Settings
+from benchmarks.numerics import numerics
 from benchmarks.placement.report import placement
 from benchmarks.python.report import from_python
 from benchmarks.scaling.report import whole_compilations
@@ -47,6 +48,7 @@ BENCHMARKS = {
     "stages": stages.stages,
     "streaming": streaming,
     "library": library,
+    "numerics": numerics,
     "auto": placement,
     "series": steps.series,
     "images": steps.images,

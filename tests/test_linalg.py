@@ -189,6 +189,7 @@ def test_errors():
 def test_the_same_bits_on_a_device(system_lavapipe):
     setup = """use linalg  use random  let g = generator(1)
         fn some(rows, columns)  return random_normals(g, [rows, columns])  end"""
-    work = """[matmul(some(37, 300), some(300, 203)), matmul(some(5, 3), some(3, 6)), matmul(some(9, 4999), some(4999, 1)),
-        matmul(some(1, 70), some(70, 9)), transpose(some(11, 5)), matrix_norm(some(300, 3)), inverse(some(20, 20))]"""
+    work = """[matmul(some(37, 300), some(300, 203)), matmul(some(5, 3), some(3, 6)), transpose(some(11, 5)),
+        matmul(some(9, 4999), some(4999, 1)), matmul(some(1, 70), some(70, 9)), matrix_norm(some(300, 3)),
+        inverse(some(20, 20))]"""
     np.testing.assert_equal(*(evaluate(work, setup=setup, native=True, device=device) for device in ("cpu", "gpu")))

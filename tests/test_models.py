@@ -14,6 +14,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from stdlib_harness import evaluate
 
 import octoflow
+from benchmarks.measure import Settings
+from benchmarks.numerics import numerics
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +60,7 @@ def with_ones(x):
 
 def test_linear_fits(ours):
     rng = np.random.default_rng(1)
-    for rows, count in [(3, 1), (40, 5), (5000, 3), (3000, 30), (400, 110)]:
+    for rows, count in [(3, 1), (40, 5), (200000, 3), (3000, 30), (400, 110)]:
         x = rng.normal(size=(rows, count))
         y = x @ rng.normal(size=count) + rng.normal(3, 1, rows)
         for intercept, columns in ((True, with_ones(x)), (False, x)):
@@ -108,7 +110,7 @@ def test_ridge(ours):
 
 def test_logistic_fits(ours):
     rng = np.random.default_rng(5)
-    for rows, count, penalty in [(60, 1, 0), (3000, 8, 0), (500, 3, 2), (6, 9, 0.5), (300, 2, 1e-3)]:
+    for rows, count, penalty in [(60, 1, 0), (3000, 8, 0), (200000, 2, 0), (500, 3, 2), (6, 9, 0.5), (300, 2, 1e-3)]:
         x = rng.normal(size=(rows, count))
         y = x[:, 0] > 0 if penalty else rng.random(rows) < expit(x @ rng.normal(size=count) + 1)
         fit, chances = ours.logistic(x, y, penalty)
@@ -188,7 +190,7 @@ def test_tables_with_gaps(ours):
 
 
 SETUP = """use regression  use kmeans
-    let t = table({"a": [1, 2, 3, 4, 5], "b": [2, 1, 4, 3, 7], "y": [4, 5, 10, 9, 16], "city": ["a", "b", "c", "d", "e"]})
+    let t = table({"a": [1, 2, 3, 4, 5], "b": [2, 1, 4, 3, 7], "y": [4, 5, 10, 9, 16], "city": split("abcde", "")})
     let fit = linear_regression(t, "Y", ["b", "a"])"""
 
 
@@ -198,7 +200,7 @@ def test_what_programs_pass():
         "predict(fit, [2, 1]) == predict(fit, [[2, 1]])": True,
         "[predict(fit, head(t, 0)), predict(kmeans(t, 2), head(t, 0))]": [[], []],
         'polynomial_regression(t, "y", 2, "a").names': ["a", "a^2"],
-        'is_nan(linear_regression([1, 2], [3, 5]).residual_error)': True,
+        "is_nan(linear_regression([1, 2], [3, 5]).residual_error)": True,
         "sort(kmeans([1, 1, 9, 9, 9], 2).sizes)": [2, 3],
     }
     check_values(SETUP, expected)
@@ -243,3 +245,7 @@ def test_the_same_bits_on_a_device(system_lavapipe):
     work = """[found.centres, found.labels, found.inertia, predict(linear_regression(x, y), x),
         predict(logistic_regression(x, y > 0), x), polynomial_regression(y, y * y * y, 2).standard_errors]"""
     np.testing.assert_equal(*(evaluate(work, setup=setup, native=True, device=device) for device in ("cpu", "gpu")))
+
+
+def test_the_benchmark_agrees_with_its_peers(compiler):
+    assert len(list(numerics(Settings(1, 0.002)))) == 47
