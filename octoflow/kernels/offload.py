@@ -19,7 +19,7 @@ from bootstrap.errors import FlowFault
 from octoflow.kernels import costs, layout
 from octoflow.kernels.careful import CarefulRun
 from octoflow.kernels.lineage import launch_again
-from octoflow.kernels.overlap import LONG_SECONDS, Overlap
+from octoflow.kernels.overlap import LONG_SECONDS, LONG_WORK, Overlap
 from octoflow.kernels.pacing import Pacer, may_loop_long
 from octoflow.kernels.pieces import Pieces, windows_of
 from octoflow.kernels.residence import Residence
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan.reports import Listener
 
 WORKGROUP = 128  # where the kernel has no barrier, so that its blocks need not be workgroups
-_LONG_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
+_STARTED_WORK = 1 << 25  # a launch of so much does not leave an idle device waiting while the next is prepared
 _COMPILER_ARGUMENTS = 1 << 20  # for all that it lists between two reads
 _FRONT_END_KERNELS = 16  # a compilation that needs more than these will need most of the rest
 # The threads of a pass with this much SPIR-V are hardly ever at the same place, so each does best in a warp of its own.
@@ -87,6 +87,8 @@ class Offload:
         self.counters = options.counters
         self.pacer = Pacer(words, device.is_hardware, options.for_compiler)
         self.overlap = Overlap(self, words, code)
+        # Below this, a launch without loops needs neither a pace nor a thought of overlap.
+        self._slight_work = 0 if options.for_compiler else min(self.pacer.few_threads, LONG_WORK)
         self._join(device)
         self.residence = Residence(device, words, self.pool, traffic, self.recover, not options.for_compiler)
         self.is_interrupted = self.residence.is_interrupted
@@ -159,7 +161,16 @@ class Offload:
         return str(failure)
 
     def _run(self, job: Job, pipeline: Pipeline, overlaps: bool) -> str | None:
-        seconds, overlap = self.pacer.seconds_of(job, pipeline), self.overlap
+        overlap = self.overlap
+        if job.work < self._slight_work and not (
+            pipeline.loops or overlap.calls or job.flags & layout.KERNEL_UNCHECKED
+        ):
+            self.residence.point_views(job)
+            if status := self.run_now(job, pipeline, self.is_interrupted):
+                self._note_fault(status)
+            self._trace(job, pipeline, job.threads)
+            return None
+        seconds = self.pacer.seconds_of(job, pipeline)
         is_slow, may_cut = seconds > self.pacer.quick_seconds, pipeline.loops and self.device.cuts_loops
         is_sure = not (pipeline.may_part or is_slow or may_cut) and job.flags & layout.KERNEL_UNCHECKED
         if overlaps and not is_sure:
@@ -181,9 +192,9 @@ class Offload:
             self._record(job, pipeline, partial(self._note_late, job.kernel), seconds)
         elif is_sure:
             self._record(job, pipeline, partial(self._note_late, job.kernel), seconds, reach)
-            if overlaps and (job.work >= _LONG_WORK or self._words[layout.IS_AHEAD]):
+            if overlaps and (job.work >= _STARTED_WORK or self._words[layout.IS_AHEAD]):
                 overlap.start()
-            elif job.work >= _LONG_WORK:
+            elif job.work >= _STARTED_WORK:
                 self.device.start()
             self._trace(job, pipeline, job.threads)
         elif overlaps:

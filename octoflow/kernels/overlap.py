@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from octoflow.vulkan.commands import Reach
     from octoflow.vulkan.reports import Listener
 
-_LONG_WORK, _MANY_LOOPS = 1 << 18, 1024  # a shorter launch is over before the CPU could get much done
+LONG_WORK, _MANY_LOOPS = 1 << 18, 1024  # a shorter launch is over before the CPU could get much done
 LONG_SECONDS = 0.001
 _MOST_UNHEARD = 256
 _MOST_STACK_BYTES = 64 << 10
@@ -115,7 +115,7 @@ class Overlap:
 
     def may_leave(self, job: Job, pipeline: Pipeline, seconds: float) -> bool:
         """Whether the launch is worth not waiting for, and nothing needs its outcome at the call."""
-        is_long = job.work >= _LONG_WORK or (
+        is_long = job.work >= LONG_WORK or (
             pipeline.loops and (job.threads >= _MANY_LOOPS or LONG_SECONDS < seconds < inf)
         )
         if not (is_long or self.calls) or job.flags & layout.KERNEL_PRINTS or job.first or not job.uses:

@@ -115,6 +115,7 @@ class Pacer:
         self._watchdog = watchdog_seconds()
         self.quick_seconds = self._watchdog / _PIECES_IN_WATCHDOG
         self.submission_seconds = self._watchdog / _SUBMISSIONS_IN_WATCHDOG
+        self.few_threads = self.quick_seconds / _STRAIGHT_SECONDS / 64  # without loops, are quick whatever their code
         self._integers: dict[int, list[int]] = {}  # by kernel, the words of its arguments that may bound its loops
         self._measured: dict[int, dict[tuple[int, ...], Pace]] = {}  # by kernel and sizes, the oldest first
 
