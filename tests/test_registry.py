@@ -257,6 +257,11 @@ def test_every_tool_finds_added_modules(compiler, project, capfd):
     assert output_of(compiler, open_app(Request("main.app"))) == "ran\n12"
 
 
+def test_other_programs_load_none_of_this(octoflow, project):
+    imports = octoflow("main.flow", source="use dates\nprint(1)", env={"PYTHONPROFILEIMPORTTIME": "1"})[2]
+    assert ("octoflow.compiler.search" in imports, "octoflow.registry" in imports) == (True, False)
+
+
 def test_a_fresh_checkout_restores_what_was_pinned(compiler, project):
     put("registry", "top", "2.0.0", "")
     os.mkdir("elsewhere")

@@ -129,6 +129,13 @@ def test_slower_and_hanging_rewrites_are_refused_and_a_faster_one_is_then_kept(c
         assert verdict(QUICK).compared > 50
 
 
+def test_a_rewrite_has_little_memory(compiler, monkeypatch):
+    monkeypatch.setattr("octoflow.tuning.bench._SPARE_MEMORY", 32 << 20)
+    with judging(compiler, PRIMES.replace("5000", "500")) as verdict, pytest.raises(Refused) as refusal:
+        verdict(SLOW.replace("  return", "  for j in range(10000) print(j) end\n  return"))
+    assert "out of memory" in refusal.value.detail
+
+
 def test_a_flat_matrix_keeps_its_shape_on_a_device(compiler, system_lavapipe):
     kernel = "kernel flip(a: [float], n: int) -> float\n  let i = thread_id()\n  return a[i % n * n + int(i / n)]\nend"
     program = f"{kernel}\nflip(range(144), 12)"

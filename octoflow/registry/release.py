@@ -156,8 +156,9 @@ def from_document(data: bytes, where: str) -> dict[str, Any]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in pairs:
-        if fields.setdefault(name, value) != value:
+        if name in fields and fields[name] != value:
             raise ValueError(f"{name!r} is given twice")
+        fields[name] = value
     return fields
 
 
