@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from bootstrap.errors import REFUSED
-from loader.options import HELP, Options, UsageError
+from loader.options import Options, UsageError
 from octoflow import __version__, run
 from octoflow.compiler import Compiler, Request
 from octoflow.kernels import KernelOptions
@@ -192,6 +192,12 @@ def _show(text: str) -> int:
     return 0
 
 
+def _help(options: Options) -> int:
+    from loader.help import help_for
+
+    return _show(help_for(options.topic))
+
+
 def _test(options: Options) -> int:
     from loader.testing import report_tests
 
@@ -299,6 +305,6 @@ COMMANDS: dict[str, Callable[[Options], int]] = {
     "kernels show": _kernels_show,
     "kernels build": _kernels_build,
     "kernels clean": _kernels_clean,
-    "help": lambda options: _show(HELP),
+    "help": _help,
     "version": lambda options: _show(f"octoflow {__version__}"),
 }

@@ -8,76 +8,6 @@ from collections.abc import Callable
 
 from octoflow.permissions import KINDS, Permissions
 
-HELP = """\
-usage: octoflow FILE.flow [options] [-- ARGS]       compile and run a program
-       octoflow APP [options] [-- ARGS]             run an app that `build --emit app` has written
-       octoflow repl [options] [-- ARGS]            run entries from the terminal or a pipe, one by one
-       octoflow check FILE... [--syntax-only]       report compile errors, and what a run would meet; give it the
-                                                    run's --allow flags to check those, and the inputs
-       octoflow build FILE --emit WHAT [-o OUT]     write an app, or what a pass of the compiler gives
-       octoflow test [PATH...] [-k TEXT] [options]  run each function test_* in *_test.flow and test_*.flow;
-                                                    -k or --filter keeps those whose names hold TEXT
-       octoflow fmt [--check] FILE|DIR...           format in place, and list the files that change; - is standard
-                                                    input. --check only lists them, and exits with 1 if there are any
-       octoflow lsp [-I DIR]                        serve an editor on standard input and output
-       octoflow intent FILE [-o OUT] [--run]        turn a JSON or YAML intent into a program; --schema prints its form
-       octoflow prompt [MODULE...] [--long]         print what a language model needs to write intents; --domain takes
-                                                    some of tables,series,arrays,math,text,images
-       octoflow ask "REQUEST" [FILE...] [--run]     have a language model write the program, and show it
-       octoflow tune FILE [--kernel NAME] [--write] run FILE, have a model rewrite its slowest kernel, and show the diff
-                                                    if that is the same and faster; --write then changes FILE
-       octoflow publish FILE VERSION [TESTS...]     check, test and benchmark a module, and put it in the --registry
-       octoflow add NAME[@VERSION]...               pin modules from the --registry, a folder or a git repository
-       octoflow remove NAME...                      take modules out of the project's octoflow.lock
-       octoflow restore                             fetch the modules that octoflow.lock pins, and verify them
-       octoflow devices [--json]                    list the Vulkan devices
-       octoflow devices --show-costs                print the figures that --device auto goes by
-       octoflow kernels list [--json]               list the compiled kernels in the store
-       octoflow kernels show ID|NAME [-o OUT.spv]   print one's source, SPIR-V and metadata; also takes --json
-       octoflow kernels build FILE...               fill the store from .flow files and .gcuda manifests
-       octoflow kernels clean [--all]               empty the store; --all takes the compiler and measurements too
-
-Running
-  --device auto|cpu|gpu|N    where kernels run. auto (the default) takes hardware devices when they pay off;
-                             gpu takes any Vulkan device, or fails; N is a number from `devices`
-  --explain                  say on stderr what was fused, where it ran and why, and what moved
-  --draw-plan FILE           draw the same, for Graphviz (.dot) or Mermaid (.mmd)
-  --costs FILE               let auto decide by the figures in this JSON file, not by measured ones
-  --trace FILE               write compiles, transfers and launches in a form that Perfetto opens
-  --profile                  print their sums on stderr, and remember each kernel's speed for --device auto
-  --gpu-memory SIZE          the most device memory to use, such as 512M or 2G
-  --max-memory SIZE          the most memory for the program's values
-  --timeout SECONDS          stop the program, a test or an entry of the REPL after this long
-
-Permissions (a program has none unless they are given; repeat one to give several limits)
-  --allow-read[=PATH]   --allow-write[=PATH]   --allow-net[=HOST]
-  --allow-exec[=NAME]   --allow-env[=NAME]     --allow-ffi[=NAME]
-
-Asking (a key is read from OCTOFLOW_API_KEY)
-  --endpoint URL             an OpenAI-compatible server, such as http://localhost:8080/v1; or set OCTOFLOW_ENDPOINT
-  --local                    run a model on this machine instead
-  --model NAME               the server's model (or set OCTOFLOW_MODEL); with --local, a hub name or a folder
-  --to FILE                  an output, which may exist already; the request can name only new ones
-  --use MODULE               offer this module's functions too
-  --header, --no-header      whether the first row of each CSV file names its columns
-  --retries N                how often to ask again after a refused answer; 2 by default
-  --wait SECONDS             how long one answer may take; 600 by default
-  --unconstrained, --long    do not hold decoding to the schema; send the long prompt
-
-Compiling
-  -I DIR                     also look for modules in DIR
-  --compile-on auto|cpu|gpu  where the compiler's passes run; a driver may take minutes over the first use of gpu
-  --bootstrap                running: stage 0 interprets FILE. check, build: stage 0 runs the compiler
-  --emit WHAT                tokens, ast, names, types, lowered (the IR before optimising), ir, wasm, spirv or app
-  -o OUT                     where to write it; text goes to stdout by default. For spirv, a folder
-  --time-passes              print each pass's time on stderr
-  --verify                   check the compiler's data after each pass
-  --no-optimise              leave out the optional optimisations
-  --stats FILE               write counts of dispatches and transfers, and each pass's seconds, as JSON
-
-Exit status: 0 on success, 1 for a run-time error or a failed test, 2 for a compile or usage error.
-Compiled code is stored; OCTOFLOW_CACHE moves the store, and OCTOFLOW_CACHE_SIZE sets its cap."""
-
 _EMITTED = ("tokens", "ast", "names", "types", "lowered", "ir", "wasm", "spirv", "app")
 _LONGEST_TIMEOUT = 1e9  # seconds; the system's timers overflow beyond it
 _LONGEST_WAIT = 86400
@@ -174,7 +104,11 @@ _ASKING_SWITCHES = ("--header", "--no-header", "--unconstrained")
 _SWITCHES += ("--run", "--schema", "--long", "--local", *_ASKING_SWITCHES)
 _SHORT = {"-o": "--output", "-I": "--include", "-k": "--filter", "-h": "--help"}
 _PERMISSIONS = tuple(f"--allow-{kind}" for kind in KINDS)
+_COMPILING = ("run", "repl", "check", "build", "test", "intent", "ask", "tune", "kernels build")
 _ONLY_FOR = {
+    **dict.fromkeys(("--compile-on", "--verify", "--no-optimise", "--stats", "--explain"), _COMPILING),
+    **dict.fromkeys(("--device", "--gpu-memory", "--max-memory", *_PERMISSIONS), (*_COMPILING, "publish")),
+    "--include": (*_COMPILING, "lsp", "prompt"),
     "--syntax-only": ("check",),
     "--emit": ("build",),
     "--check": ("fmt",),
@@ -206,6 +140,10 @@ _WITH_SEVERAL = ("check", "test", "fmt", "prompt", "ask", "publish", "add", "rem
 _KERNELS_COMMANDS = ("list", "show", "build", "clean")
 
 
+def goes_with(option: str, command: str) -> bool:
+    return command in _ONLY_FOR[option]
+
+
 class Options:
     """A command line. `--gpu-memory` is `gpu_memory`, and so on."""
 
@@ -229,6 +167,7 @@ class Options:
 
     def __init__(self, words: list[str]) -> None:
         self.command = "run"
+        self.topic = ""  # of help
         self.files: list[str] = []
         self.include: list[str] = []
         self.use: list[str] = []
@@ -251,8 +190,10 @@ class Options:
             self.permissions = Permissions.from_grants(self._grants)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        if asked := self._given & {"--help", "--version"}:
-            self.command = min(asked).removeprefix("--")
+        if "--help" in self._given or (self.files[:1] == ["help"] and not os.path.isfile("help")):
+            self.command, self.topic = "help", _command_in([word for word in self.files if word != "help"])
+        elif "--version" in self._given:
+            self.command = "version"
         else:
             self._read_command()
 
@@ -285,7 +226,8 @@ class Options:
         if first in _COMMANDS:
             self.command = self.files.pop(0)
         elif first.isalpha() and not os.path.exists(first):
-            raise UsageError(f"{first} is neither a command nor a file{_suggestion(first, _COMMANDS)}")
+            meant = f" (did you mean {first}.flow?)" * os.path.isfile(f"{first}.flow") or _suggestion(first, _COMMANDS)
+            raise UsageError(f"{first} is neither a command nor a file{meant}")
         if self.command == "kernels":
             if not self.files or self.files[0] not in _KERNELS_COMMANDS:
                 raise UsageError(f"kernels needs one of {', '.join(_KERNELS_COMMANDS)}")
@@ -301,10 +243,13 @@ class Options:
             raise UsageError(f"there is no {wanted.get(self.command, 'file')} to {verb}")
         elif len(self.files) > 1 and self.command not in _WITH_SEVERAL:
             advice = "; put the program's arguments after --" if self.command == "run" else ""
+            if bare := [kind for kind in self._grants if "=" not in kind]:
+                advice += f"; a permission's limit follows `=`, as in --allow-{bare[-1]}={self.files[1]}"
             raise UsageError(f"unexpected argument {self.files[1]}{advice}")
         for name, commands in _ONLY_FOR.items():
             if name in self._given and self.command not in commands:
-                raise UsageError(f"{name} goes only with {' or '.join(commands)}")
+                few = f"goes only with {' or '.join(commands)}"
+                raise UsageError(f"{name} {few if len(commands) < 7 else f'does not go with {self.command}'}")
         if self.command == "build" and not self.emit:
             raise UsageError(f"build needs --emit, with one of {', '.join(_EMITTED)}")
         if self.emit in ("wasm", "spirv", "app") and not self.output:
@@ -315,6 +260,13 @@ class Options:
             raise UsageError("--bootstrap runs on the CPU, so it cannot go with --compile-on gpu")
         if self.bootstrap and self.command == "run" and (self.device not in ("auto", "cpu") or self.max_memory):
             raise UsageError("--bootstrap can neither use a device nor limit memory")
+
+
+def _command_in(words: list[str]) -> str:
+    """The command that they start with, or ""."""
+    if len(words) > 1 and words[0] == "kernels" and words[1] in _KERNELS_COMMANDS:
+        return f"kernels {words[1]}"
+    return words[0] if words and words[0] in _COMMANDS else ""
 
 
 def _suggestion(word: str, known: tuple[str, ...]) -> str:

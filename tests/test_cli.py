@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from loader.options import HELP, Options
+from loader.options import Options
 
 DOUBLE = "kernel double(a: [int]) -> int\n  return a[thread_id()] * 2\nend\nprint(double([1, 2, 3]))\n"
 NO_VULKAN = {"VK_ICD_FILENAMES": os.devnull}
@@ -231,7 +231,10 @@ def test_a_warm_run_imports_nothing_heavy(octoflow):
         ("", "no file to run"),
         ("chek a.flow", "did you mean check?"),
         ("a.flow --alow-read", "did you mean --allow-read?"),
+        ("main", "did you mean main.flow?"),
         ("a.flow 5", "after --"),
+        ("a.flow --allow-read data", "as in --allow-read=data"),
+        ("fmt a.flow --device cpu", "--device does not go with fmt"),
         ("a.flow --device", "needs a value"),
         ("a.flow --device tpu", "auto, cpu, gpu or a device's number"),
         ("a.flow --timeout nan", "positive number"),
@@ -258,7 +261,3 @@ def test_usage_errors(octoflow, words, message):
 @pytest.mark.parametrize(("text", "size"), [("4096", 4096), ("64k", 65536), ("1.5GiB", 3 << 29), ("2MB", 2 << 20)])
 def test_sizes(text, size):
     assert Options(["a.flow", "--gpu-memory", text]).gpu_memory == size
-
-
-def test_help(octoflow):
-    assert octoflow("build", "-h") == (0, HELP + "\n", "")
