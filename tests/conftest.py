@@ -15,6 +15,7 @@ DRIVERS = {"system": SYSTEM_ICD}
 if os.environ.get("OCTOFLOW_TEST_NEW_ICD"):
     DRIVERS["new"] = os.environ["OCTOFLOW_TEST_NEW_ICD"]
 
+pytest.register_assert_rewrite("manual_pages")
 os.environ.setdefault("OCTOFLOW_CACHE", str(ROOT / "build" / "test-cache"))
 # A shell starts background jobs with Ctrl-C ignored, which the processes that the tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -73,3 +74,12 @@ class CommandLine:
 @pytest.fixture
 def octoflow(compiler, tmp_path):
     return CommandLine(tmp_path)
+
+
+@pytest.fixture
+def reader(compiler, system_lavapipe, tmp_path, tmp_path_factory, monkeypatch):
+    """Follows the manual, in a folder with the files that its examples speak of."""
+    from manual_pages import Reader
+
+    monkeypatch.chdir(tmp_path)
+    return Reader(tmp_path_factory.mktemp("programs"))

@@ -2,7 +2,6 @@
 
 import random
 import re
-from pathlib import Path
 
 import pytest
 from stdlib_harness import run
@@ -138,11 +137,3 @@ def test_deep_lambdas_are_parsed_at_once_or_refused(compiler):
     assert compiler.compile(Request("main.flow", nested(90), emit="ast")).output.count(b" Block ") == 90
     with pytest.raises(CompileError, match="nested too deeply"):
         compiler.compile(Request("main.flow", "let f = " + "fn() return " * 300 + "1" + " end" * 300, emit="ast"))
-
-
-def test_the_examples_in_the_manual_print_what_their_comments_say():
-    page = (Path(__file__).parent.parent / "docs/language.md").read_text()
-    sections = re.findall(r"### (?:Layouts|Several at once|Functions as values)\n.*?```flow\n(.*?)```", page, re.S)
-    assert len(sections) == 3
-    for source in sections:
-        assert printed([source]) == re.findall(r"print\(.*  // (.*)", source) != []

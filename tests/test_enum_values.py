@@ -9,8 +9,6 @@ import stdlib_harness
 
 import octoflow
 from octoflow.compiler import CompileError, Request
-from octoflow.permissions import Permissions
-from octoflow.services import Bridge
 from parity import syntax
 
 DECLARATIONS = """
@@ -187,12 +185,3 @@ def test_a_step_of_a_table_can_hold_a_variant(compiler):
     fn limit(size, n) match size case Fixed(most) return min(n, most) case Free return n end end
     let t = table({"a": [1, 5]}) |> derive(b = limit(Fixed(2), a), c = limit(Size.Fixed(3), a), d = limit(Free, a))"""
     assert stdlib_harness.evaluate("[t.b, t.c, t.d]", setup=setup, native=True) == [[1, 2], [1, 3], [1, 5]]
-
-
-@pytest.mark.parametrize("page", ["enums", "collections"])
-def test_the_examples_in_the_manual_print_their_comments(compiler, page):
-    text = (stdlib_harness.STDLIB.parent / f"docs/{page}.md").read_text()
-    for example in re.findall(r"```flow\n(.*?)```", text, re.S):
-        output = bytearray()
-        stdlib_harness.run(example, Bridge(Permissions.from_grants(()), []), output.extend, native=True)
-        assert output.decode().strip().split("\n") == re.findall(r"// (.*)", example)

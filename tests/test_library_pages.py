@@ -1,28 +1,14 @@
-"""The examples on the pages of the general-purpose modules print what their comments say."""
+"""The general-purpose modules, as `check` and the benchmark see them."""
 
-import re
 from pathlib import Path
 
 import pytest
-from stdlib_harness import run
 
 from benchmarks.library import library
 from benchmarks.measure import Settings
 from octoflow.compiler import Request
 from octoflow.permissions import Permissions
 from octoflow.preflight import preflight
-from octoflow.services import Bridge
-
-DOCS = Path(__file__).parent.parent / "docs"
-
-
-@pytest.mark.parametrize("page", ["sqlite", "http", "dates", "random", "hashing", "arguments", "extern"])
-def test_the_example(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    source = re.findall(r"```flow\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.S)[-1]  # test_http.py runs a server
-    output = bytearray()
-    run(source, Bridge(Permissions.from_grants(["read=.", "write=.", "ffi"]), []), output.extend, native=True)
-    assert output.decode().splitlines() == re.findall(r"^print.*    // (.*)", source, re.M) != []
 
 
 @pytest.mark.parametrize(

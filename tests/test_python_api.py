@@ -3,7 +3,6 @@
 import gc
 import inspect
 import pickle
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -82,14 +81,6 @@ def test_importing_the_package_loads_nothing():
     script = "import sys; known = set(sys.modules); import octoflow; print(set(sys.modules) - known)"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent.parent, text=True)
     assert output == "{'octoflow'}\n"
-
-
-def test_the_manual_s_examples(capsys):
-    code = "".join(
-        re.findall(r"```python\n(.*?)```", (Path(__file__).parent.parent / "docs/python.md").read_text(), re.S)
-    )
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print.*# (.*)", code)
 
 
 def test_scalars_with_names_and_defaults(m):
