@@ -90,6 +90,42 @@ def test_a_function_value_with_defaults_and_a_lambda():
     assert value("[f([1]), f([1], 3), f([1], 3, 1)]", setup) == [[2], [3], [4]]
 
 
+def test_count_can_be_named():
+    step = "concat(t, head(t, 1)) |> group_by(city) |> agg(n = count, half = count / 2, total = sum(price))"
+    found = value(f"columns_of({step})")
+    assert (found["n"], found["half"]) == ([2, 1, 1], [1, 0.5, 0.5])
+
+
+def test_a_call_with_effects_is_made_for_each_row():
+    setup = """use random  let g = generator(1)  let h = clone(g)  var calls = 0  let stack = [1, 2, 3, 4]
+        let u = table({"c": ["a", "a", none, "a"], "x": [1, 2, 3, 4]})
+        fn next()  calls += 1  return calls  end
+        fn from_start(step)  calls = 0  return step().y  end
+        fn tagged(text)  return f"{text}{next()}"  end
+        fn roll()  return random_uniform(g)  end
+        fn pair()  return [next(), 10]  end
+        fn column()  return range(4) + next()  end
+        fn chosen()  return held()  end
+        fn weight()  next()  return 1  end
+        let held = next"""
+    expected = {
+        "next()": [1, 2, 3, 4],
+        "chosen()": [1, 2, 3, 4],
+        "tagged(c)": ["a1", "a2", None, "a3"],
+        "if x > 2 then next() else 0": [0, 0, 1, 2],
+        "if x > 9 then next() else calls": [0, 0, 0, 0],
+        "sum(pair())": [11, 12, 13, 14],
+        "reduce([0], 0, fn(a, b) next() end)": [1, 2, 3, 4],
+        "column()": [1, 2, 3, 4],
+        "ema(x, weight())": [1, 2, 3, 4],
+        "pop(stack)": [4, 3, 2, 1],
+    }
+    steps = ", ".join(f"from_start(fn() derive(u, y = {each}) end)" for each in expected)
+    draws = "[derive(u, y = roll()).y, derive(u, y = random_uniforms(g, 4)).y] == [some(), some()]"
+    found = value(f"[{steps}, {draws}]", setup + "  fn some()  return random_uniforms(h, 4)  end")
+    assert found == [*expected.values(), True]
+
+
 def test_evident_types():
     data = '{"id": ["007", "1"], "n": ["1", " "], "x": ["1.5", "2"], "ok": ["True", "false"], "on": ["2024-02-29", ""]}'
     types = {"id": "text", "n": "int", "x": "float", "ok": "bool", "on": "date"}
@@ -133,6 +169,10 @@ MISTAKES = {
     "many |> join(many, k)": "this join would have 10000000000 rows",
     "concat(t, t) |> pivot(city, qty, price)": "pivot found several rows for",
     "concat(t, t |> derive(city = 1))": 'column "city" is text in one table and int in another',
+    "t |> agg(s = sum(price), n = cuont)": 'there is no column "cuont"; there are "city"',
+    "t |> agg(s = sum(price), n = mean + 1)": 'there is no column "mean"',
+    "t |> agg(n = mean)": "in agg, mean needs a column if it is given a name, as in n = mean(price)",
+    "t |> agg(n = max(city) * 2)": "cannot apply * to a number and a result, which is text",
     "select({}, a)": "select needs a table, but got map",
     "sum(t)": "expected array, got a table",
     "t[3]": "row 3 is out of bounds for a table of 3 rows",

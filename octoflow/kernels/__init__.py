@@ -66,6 +66,14 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
             made_loops.append(Loops(machine, compiler, options.explain))
         return made_loops[0]
 
+    def program_effects(origins: list[int]) -> int:
+        """Those of the closures that are not the library's. Only they need the compiler's survey."""
+        from octoflow.kernels.context import Context
+
+        units = ((origin, Context(machine).unit(origin >> 8 & 0xFFFFFF)) for origin in origins if origin & 0xFFFFFF00)
+        own = [] if options.for_compiler else [origin for origin, unit in units if not unit.locate(origin >> 32)[3]]
+        return loops().effects(own) if own else 0
+
     def unmark() -> None:
         """An error may have left an attribute in force."""
         machine.memory.view[MARKED_SIDE] = machine.memory.view[MARKED_AXIS] = 0
@@ -75,6 +83,7 @@ def attach(machine: Machine, options: KernelOptions, compiler: Compiler | None =
     machine.services["loop_outline"] = lambda origin, may_compile: loops().outline(origin, may_compile)
     machine.services["loop_facts"] = lambda source, types, may_compile: loops().facts(source, types, may_compile)
     machine.services["function_effects"] = lambda origins: 0 if options.for_compiler else loops().effects(origins)
+    machine.services["program_effects"] = program_effects
     machine.services["explain_loop"] = lambda origin, reason: loops().explain_run(origin, reason)
     machine.services["explain_loops"] = lambda unit: loops().explain_classes(unit)
 
