@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from octoflow.compiler import Placement
-from octoflow.compiler.request import GUEST_PATH, GUEST_UNITS, new_key
+from octoflow.compiler.request import GUEST_PATH, GUEST_UNITS, LIBRARY_GUEST_PATH, new_key
 from octoflow.compiler.sources import checked_source
 from octoflow.machine.layout import GUEST_SLOT, GUEST_START
 
@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from octoflow.machine import Machine
 
 _FUNCTION = 14  # Base.Function, the low byte of a closure's origin
+_HOME = "// In unit "
+
+
+def home_line(unit: Unit) -> str:
+    """What the source of one of this unit's loops starts with."""
+    return f"{_HOME}{unit.number}\n" if unit.request.resume_at >= 0 else ""
 
 
 def has_functions(types: Sequence[int]) -> bool:
@@ -42,8 +48,19 @@ class Context:
         placement = Placement(free.number, main.static_base, free.static_base, free.table_base)
         return self._request(main, types).changed(kernel=kernel & 0xFFFFFFFF, missing=missing, placement=placement)
 
+    def _home(self, text: str, path: str) -> Unit:
+        """The unit that a guest is compiled with. A loop's kernel names declarations by their nodes in its own."""
+        if path == LIBRARY_GUEST_PATH and text.startswith(_HOME):
+            return self.unit(int(text[len(_HOME) : text.index("\n")]))
+        return self.latest()
+
+    def guest_key(self, text: str, types: Sequence[int], path: str) -> tuple[int, ...]:
+        """What a guest's code depends on, besides its text. A loop must see a session's globals as they are now."""
+        home = self._home(text, path)
+        return home.number, *types, *(self._machine.held_types(home).values() if text.startswith(_HOME) else ())
+
     def guest_request(self, text: str, types: Sequence[int], path: str = GUEST_PATH) -> Request:
-        request = self._request(self.latest(), types)
+        request = self._request(self._home(text, path), types)
         pinned = request.pinned | {path: checked_source(path, text.encode(errors="surrogatepass"))}
         return self.as_guest(request.changed(guest=path, pinned=pinned))
 

@@ -6,7 +6,7 @@ import json
 
 from octoflow.compiler import Compiler
 from octoflow.compiler.request import LIBRARY_GUEST_PATH
-from octoflow.kernels.context import Context
+from octoflow.kernels.context import Context, home_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,10 +47,13 @@ class Loops:
         """`origin` is a unit above a node, and a function. selfhost/loops/outline.flow describes the answer."""
         unit = self._context.unit(origin[0] >> 32)
         outline = self._outlines_of(unit, may_compile).get((origin[0] & 0xFFFFFFFF, origin[1]))
-        return outline and outline | {"name": f"loop_on_line_{unit.locate(outline['site'])[1]}"}
+        if outline is None:
+            return None
+        name = f"loop_on_line_{unit.locate(outline['site'])[1]}"
+        return outline | {"name": name, "prelude": home_line(unit) + outline.get("prelude", "")}
 
     def facts(self, source: str, types: list[int], may_compile: bool) -> object:
-        key = self._context.latest().number, source, *types
+        key = source, *self._context.guest_key(source, types, LIBRARY_GUEST_PATH)
         if key not in self._facts:
             facts = self._survey(self._context.guest_request(source, types, LIBRARY_GUEST_PATH), may_compile)
             if facts is None:

@@ -160,7 +160,7 @@ class Modules:
     def guest(self, source: Source, types: tuple[int, ...]) -> Guest:
         """A guest knows the program's structs and enums only if it is given one of its functions."""
         context = self._context if has_functions(types) else None
-        key = (context.latest().number, *types) if context else types
+        key = context.guest_key(source.text, types, source.path) if context else types
         if guest := source.guests.get(()) or source.guests.get(key):
             return guest
         if context:
