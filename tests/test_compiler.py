@@ -9,6 +9,7 @@ from octoflow.compiler import Compiler, Request, servers
 from octoflow.compiler.exchange import Exchange
 from octoflow.compiler.toolchain import toolchain
 from octoflow.kernels import KernelOptions
+from octoflow.machine import layout
 from octoflow.permissions import Permissions
 from octoflow.run import run_unit
 from octoflow.services import Bridge
@@ -99,7 +100,7 @@ def test_the_resident_compilers_memory_levels_off(compiler):
     def size_after(requests):
         for _ in range(requests):
             server.serve(Exchange(Request("main.flow", "print(1)\n" * 30_000, emit="syntax")))
-        return server._machine.memory.size()
+        return server._machine.memory.view.cast("q")[layout.HEAP_TOP >> 3] - layout.HEAP_START
 
     try:
         assert size_after(40) * 1.5 > size_after(80)

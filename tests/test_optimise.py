@@ -9,7 +9,7 @@ from random_ir import EDGES, GLOBALS, random_functions
 from wasm_harness import CONSTANTS, ROOT, on_unit
 
 from octoflow.compiler import Request
-from octoflow.engine import Linker, Memory, Trap, compile_module
+from octoflow.engine import PAGE_SIZE, Linker, Memory, Trap, compile_module
 from octoflow.kernels import KernelOptions
 from octoflow.permissions import Permissions
 from octoflow.run import run_unit
@@ -191,8 +191,8 @@ def test_the_verifier_names_the_broken_rule(body, complaint):
 
 class Runner:
     def __init__(self, wasm):
-        self.memory = Memory(16)
-        self.words = np.frombuffer(self.memory.view[: self.memory.size()], np.int64)
+        self.memory = Memory.for_units(16)
+        self.words = np.frombuffer(self.memory.view[: 16 * PAGE_SIZE], np.int64)
         self.words[CONSTANTS["STACK_LIMIT"] // 8] = 2 * STACK
         self.linker = Linker(self.memory, self.note_failure)
         self.instance = self.linker.instantiate(compile_module(wasm))

@@ -14,7 +14,7 @@ import numpy as np
 from stdlib_harness import evaluate
 
 from octoflow.compiler import Compiler, Request
-from octoflow.engine import Linker, Memory
+from octoflow.engine import PAGE_SIZE, Linker, Memory
 from octoflow.kernels import KernelOptions
 from octoflow.permissions import Permissions
 from octoflow.run import run_unit
@@ -166,8 +166,8 @@ def run_natively(source):
 
 class Machine:
     def __init__(self, *modules):
-        self.memory = Memory(16)
-        self.words = np.frombuffer(self.memory.view[: self.memory.size()], np.int64)
+        self.memory = Memory.for_units(16)
+        self.words = np.frombuffer(self.memory.view[: 16 * PAGE_SIZE], np.int64)
         self.words[CONSTANTS["STACK_LIMIT"] // 8] = WORKER
         self.reports = []
         self.linker = Linker(self.memory, self.report)

@@ -18,6 +18,7 @@ THREAD_STACK_SIZE = 512 << 20  # what a thread needs to reach the Wasm limit and
 # A process holds several reservations: the compiler's memory, a program's, and each store's exception heap.
 _RESERVATIONS_EXPECTED = 8
 _SMALLEST_RESERVATION = 64 << 20
+_MAP_NORESERVE = 0x4000
 
 
 def _affordable_reservation() -> int:
@@ -32,7 +33,21 @@ def _affordable_reservation() -> int:
     return size
 
 
+def _is_untouched_memory_free() -> bool:
+    """Whether all of a reservation can be made writable at no cost: on Linux, unless it is told to count every page."""
+    if sys.platform != "linux":
+        return False
+    try:
+        mmap.mmap(-1, RESERVATION * _RESERVATIONS_EXPECTED, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE).close()
+    except OSError:
+        return False
+    return True
+
+
 RESERVATION = _affordable_reservation()
+# A program's memory then has its full size from the start. Cranelift checks each access against that constant, where
+# it would otherwise load the present size again after every store.
+HAS_FIXED_SIZE = _is_untouched_memory_free()
 
 _SINGLE_PASS = 1
 _PERF_MAP = 3  # tells Linux's perf the names of compiled functions
@@ -94,4 +109,5 @@ def _processor() -> bytes:
 
 def fingerprint() -> bytes:
     """Everything but the Wasm itself that native code depends on."""
-    return repr((capi.VERSION, sys.platform, _SWITCHES, _SIZES, _CRANELIFT_FLAGS_OFF)).encode() + _processor()
+    settings = capi.VERSION, sys.platform, _SWITCHES, _SIZES, _CRANELIFT_FLAGS_OFF, HAS_FIXED_SIZE
+    return repr(settings).encode() + _processor()

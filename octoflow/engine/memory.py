@@ -6,7 +6,7 @@ from ctypes import byref, c_char, c_uint64
 
 from octoflow.engine import capi
 from octoflow.engine.capi import EngineError, lib
-from octoflow.engine.config import MAX_PAGES, PAGE_SIZE, RESERVATION
+from octoflow.engine.config import HAS_FIXED_SIZE, MAX_PAGES, PAGE_SIZE, RESERVATION
 from octoflow.engine.module import ENGINE
 
 
@@ -23,12 +23,12 @@ class Memory:
     crashes the process: check offsets that come from a program first.
     """
 
-    def __init__(self, initial_pages: int) -> None:
+    def __init__(self, initial_pages: int, most_pages: int = MAX_PAGES) -> None:
         if not 0 <= initial_pages * PAGE_SIZE <= RESERVATION:
             raise EngineError(f"a memory cannot have {initial_pages} pages")
         page_bits = PAGE_SIZE.bit_length() - 1
         kind = capi.Owned(
-            capi.create(lib.wasmtime_memorytype_new, initial_pages, True, MAX_PAGES, True, True, page_bits),
+            capi.create(lib.wasmtime_memorytype_new, initial_pages, True, most_pages, True, True, page_bits),
             lib.wasm_memorytype_delete,
         )
         handle = capi.Owned(capi.create(lib.wasmtime_sharedmemory_new, ENGINE, kind), lib.wasmtime_sharedmemory_delete)
@@ -37,6 +37,11 @@ class Memory:
         reservation = _Reservation.from_address(self.address)
         reservation.owner = handle
         self.view = memoryview(reservation).cast("B")
+
+    @classmethod
+    def for_units(cls, least_pages: int) -> Memory:
+        """One that the compiler's modules can import."""
+        return cls(RESERVATION // PAGE_SIZE, RESERVATION // PAGE_SIZE) if HAS_FIXED_SIZE else cls(least_pages)
 
     @property
     def handle(self) -> capi.Owned:

@@ -8,7 +8,7 @@ from ctypes import byref, c_void_p
 from octoflow import trace
 from octoflow.engine import capi
 from octoflow.engine.capi import lib
-from octoflow.engine.config import new_engine
+from octoflow.engine.config import HAS_FIXED_SIZE, MAX_PAGES, PAGE_SIZE, RESERVATION, new_engine
 
 ENGINE = new_engine(parallel=True)
 _ENGINE_PROCESS = os.getpid()
@@ -27,10 +27,23 @@ class Module:
         return capi.take_bytes(image)
 
 
+def _memory_import(least_pages: int, most_pages: int) -> bytes:
+    """As the compiler writes it, with four bytes for each limit."""
+    limits = (pages >> 7 * byte & 127 | 128 * (byte < 3) for pages in (least_pages, most_pages) for byte in range(4))
+    return b"\x04host\x06memory\x02\x07" + bytes(limits)
+
+
+_ANY_SIZE = _memory_import(1, MAX_PAGES)
+_FIXED_SIZE = _memory_import(RESERVATION // PAGE_SIZE, RESERVATION // PAGE_SIZE)
+
+
 def compile_module(wasm: bytes, hasty: bool = False) -> Module:
-    """Validate and compile a binary module. Haste is for a small one that will hardly run."""
+    """Validate and compile a binary module. Haste is for a small one that will hardly run.
+
+    A module from the compiler needs a `Memory.for_units`.
+    """
     with trace.span("compile", "Cranelift", wasm_bytes=len(wasm)):
-        return _compile(bytes(wasm), hasty)
+        return _compile(bytes(wasm).replace(_ANY_SIZE, _FIXED_SIZE, int(HAS_FIXED_SIZE)), hasty)
 
 
 def _compile(wasm: bytes, hasty: bool) -> Module:

@@ -42,7 +42,7 @@ def capture(machine: Machine, note: Any) -> bytes:
         else:
             runs.append([page, page + PAGE_SIZE])
     state = [(start, bytes(memory[start:stop])) for start, stop in places]
-    index = marshal.dumps((machine.memory.size(), state, runs, note))
+    index = marshal.dumps((top + PAGE_SIZE, state, runs, note))
     return b"".join([*(memory[start:stop] for start, stop in runs), index, len(index).to_bytes(_FOOTER, "little")])
 
 

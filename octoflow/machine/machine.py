@@ -51,7 +51,7 @@ class Machine:
     ) -> None:
         self.bridge = bridge
         self.write = write
-        self.memory = Memory(layout.HEAP_START // PAGE_SIZE)
+        self.memory = Memory.for_units(layout.HEAP_START // PAGE_SIZE)
         self.units: list[Unit] = []
         self.modules: list[Module] = []
         self.guest_module: Module | None = None  # the code that siblings have in the guest's slot
@@ -86,6 +86,7 @@ class Machine:
         instance = self._link(runtime)
         places = layout.STACK_START, layout.PAGE_TABLE, layout.HEAP_START, layout.heap_stop(max_memory)
         instance.function("start_runtime")(layout.STACK_START, *places)
+        self._words[layout.MEMORY_STOP >> 3] = self.memory.size()
         self._add_roots = instance.function("add_roots")
         self._register_globals(runtime)
         instance.function("main")(layout.STACK_START)
