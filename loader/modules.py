@@ -42,8 +42,8 @@ class Modules:
         options = self._options
         if len(options.files) < 2 or not options.registry:
             raise UsageError("publish needs a file, a version and a registry: publish stats.flow 1.0.0 --registry DIR")
-        if options.device == "cpu" or options.include:
-            raise UsageError("a module is tested on both devices and stands alone, so there is no --device cpu or -I")
+        if options.device == "cpu":
+            raise UsageError("a module is tested on both devices, so there is no --device cpu")
         path, version, *tests = options.files
         kernels = KernelOptions(options.device, Quota(options.gpu_memory))
         suite = Suite(Compiler(), kernels, Request(""), options.permissions, timeout=options.timeout)
