@@ -100,7 +100,7 @@ def test_polynomials_like_filips_and_wamplers(ours):
 
 def test_ridge(ours):
     rng = np.random.default_rng(4)
-    for rows, count, penalty in [(50, 4, 3), (5, 12, 0.1), (4000, 6, 1e4), (30, 3, 1e-3)]:
+    for rows, count, penalty in [(50, 4, 3), (5, 12, 0.1), (20, 20000, 50), (4000, 6, 1e4), (30, 3, 1e-3)]:
         x, y = rng.normal(5, 1, (rows, count)) * 10 ** rng.normal(size=count), rng.normal(size=rows)
         x[:, 1] = 2 * x[:, 0]
         fit, theirs = ours.ridge(x, y, penalty), Ridge(penalty, solver="svd").fit(x, y)
@@ -222,6 +222,7 @@ def test_errors():
         "linear_regression([1, 0 / 0], [1, 2])": "data has NaN at index 1",
         "linear_regression([], [])": "empty",
         'ridge_regression(t, "y", -1)': "penalty",
+        'ridge_regression(head(t, 2), "y", 0)': "without a penalty needs at least 3 rows",
         "polynomial_regression([1, 1, 2, 2], [1, 2, 3, 4], 2)": "so high a degree",
         'polynomial_regression(t, "y", 2)': "one predictor, but has 2",
         'logistic_regression(t, "y")': "0 and 1, but has 4",
