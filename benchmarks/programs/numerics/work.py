@@ -17,13 +17,17 @@ PRIME = 2147483647
 
 
 def measure(work: Callable[[], Any]) -> None:
-    least, result = np.inf, work()
-    for _ in range(ROUNDS):
-        start, calls = time.perf_counter(), 0
-        while calls == 0 or time.perf_counter() - start < 0.02 * min(SCALE, 1):
+    least, result, calls, done = np.inf, work(), 1, 0
+    while done < ROUNDS:
+        start = time.perf_counter()
+        for _ in range(calls):
             result = work()
-            calls += 1
-        least = min(least, (time.perf_counter() - start) / calls)
+        seconds = time.perf_counter() - start
+        least = min(least, seconds / calls)
+        if seconds < 0.005:
+            calls *= 2
+        else:
+            done += 1
     print(json.dumps([least, float(np.abs(result).sum())]))
 
 
