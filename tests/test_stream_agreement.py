@@ -62,6 +62,19 @@ def test_a_stream_is_of_the_kind_that_it_stands_for(option):
 
 
 @STREAMED_OR_NOT
+def test_effects_are_found_through_a_global_that_holds_a_named_function(option):
+    source = """
+    var calls = 0
+    fn counted(x) calls += 1  return calls end
+    let held = counted
+    fn indirect(x) return held(x) end
+    let t = derive(opened(), x = indirect(n))
+    print([calls, sum(t.x), sum(t.x), calls])
+    """
+    assert on_three_rows(source, option) == ["[3, 6, 6, 3]"]
+
+
+@STREAMED_OR_NOT
 def test_a_step_with_effects_has_them_at_once_and_only_once(option):
     source = """
     var count = 0
