@@ -44,8 +44,10 @@ def is_hidden(real_path: str) -> bool:
     """Whether it is a part of the library that trusts its callers, and so is for the library alone."""
     if real_path.startswith(_PREFLIGHT):
         return True
+    if not real_path.startswith(_LIBRARY):
+        return False
     folder, name = os.path.split(real_path.removeprefix(_LIBRARY).removesuffix(".flow"))
-    return real_path.startswith(_LIBRARY) and folder != "" and name not in _PUBLIC.get(folder, ())
+    return folder != "" and name not in _PUBLIC.get(folder, ())
 
 
 class Reach:
