@@ -45,6 +45,7 @@ HEADS = [
     "for i in range(n - 1, -1, -1)",
     "for i in range(-1, 9)",
 ]
+GUARDED = "var i = 0\nwhile i < n && (t != 4 && b[i] < 7)\ni += 1"
 
 
 def statement(rng, forms):
@@ -61,7 +62,7 @@ def random_case(rng, number):
     for forms in rng.choice([[], [PLAIN], [DISTURBING], [PLAIN, DISTURBING]]):
         test = rng.choice(["i == 2", "i % 2 == 1", "t > 500"])
         lines.insert(rng.randint(0, len(lines)), f"if {test}\n{statement(rng, forms)}\nend")
-    head = rng.choice([*HEADS, "var i = -1\nwhile i < n - 1\ni += 1"])
+    head = rng.choice([*HEADS, "var i = -1\nwhile i < n - 1\ni += 1", GUARDED])
     body = "\n".join(lines)
     ending = "print([s, t, h.count, digest(b), digest(floats), digest(later), digest(reshape(grid, [24]))])"
     source = f"fn case{number}(first, second, n){START}{head}\n{body}\nend\n{ending}\nreturn s\nend\n"
@@ -129,3 +130,19 @@ def test_a_value_of_another_type_is_not_followed(octoflow):
           print(f"{total([1, 2, 3], v)} {try(total([1, 6, 3], v)).ok}")
         end"""
     assert octoflow("main.flow", source=source)[:2] == (0, "6 false\n" * 7 + "6 true\n")
+
+
+def test_overflow_is_found_when_one_sign_is_known(octoflow):
+    edges = [-(2**63), -(2**63) + 1, -1, 0, 1, 2**63 - 2, 2**63 - 1]
+    source = f"""
+        fn after(x: int, y: int) -> int return x + max(y, 0) end
+        fn before(x: int, y: int) -> int return max(y, 0) + x end
+        fn less(x: int, y: int) -> int return x - max(y, 0) end
+        let edges = {edges}
+        for x in edges for y in edges for f in [after, before, less]
+          let r = try(f(x, y))
+          print(if r.ok then r.value else r.error)
+        end end end"""
+    exact = [x + sign * max(y, 0) for x in edges for y in edges for sign in (1, 1, -1)]
+    expected = [str(value) if -(2**63) <= value < 2**63 else "integer overflow" for value in exact]
+    assert octoflow("main.flow", source=source)[1].splitlines() == expected
