@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from itertools import pairwise
 
 from bootstrap.errors import SourceError
 from bootstrap.lexer import Source, Token, decode, scan, unescape
@@ -188,11 +187,7 @@ class ExpressionParser(ABC):
         return call
 
     def arguments(self) -> list[Node]:
-        arguments = self.listed(self.argument, ")")
-        for before, after in pairwise(arguments):
-            if before.kind == "named" and after.kind != "named":
-                raise self.source.error(after.start, "a positional argument cannot follow a named one")
-        return arguments
+        return self.listed(self.argument, ")")
 
     def argument(self) -> Node:
         if self.token.kind != "name" or self.peek().kind != "=":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 
 from bootstrap import calls, operators
 from bootstrap.code import (
@@ -218,6 +219,9 @@ def pattern_test(scope: Scope, subject: Code, pattern: Node) -> str:
 
 
 def _call(scope: Scope, node: Node) -> Code:
+    for before, after in pairwise(node.children):
+        if before.kind == "named" and after.kind != "named":
+            raise scope.module.error(after, "a positional argument cannot follow a named one")
     positional = [expression(scope, child) for child in node.children if child.kind != "named"]
     named = [(child, expression(scope, child.children[0])) for child in node.children if child.kind == "named"]
     if (callee := _called_value(scope, node)) and not named:

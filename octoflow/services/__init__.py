@@ -21,10 +21,11 @@ _MODULES = {
     "display": "printable significant",
     "encoding": "base64_encode base64_decode hex_encode hex_decode",
     "files": "read_file read_lines read_bytes write_file append_file write_bytes file_exists is_file is_dir "
-    "is_symlink file_size file_mtime list_dir walk_dir",
+    "is_symlink file_size file_mtime list_dir walk_dir make_dir",
     "foreign": "call_extern c_bytes",
     "hashing": "digest digest_each digest_file hmac same_secret crc32 crc32_file",
     "json_text": "json_parse json_quote",
+    "library": "modules_declaring",
     "luts": "read_cube",
     "network": "http_request url_encode",
     "numeric": "sort_numbers multiply_matrices",
@@ -36,7 +37,7 @@ _MODULES = {
     "saved_data": "save_data load_data",
     "server": "http_server next_request send_response log_failure",
     "sqlite": "sqlite_open sqlite_execute sqlite_execute_many sqlite_query sqlite_fetch sqlite_abandon "
-    "sqlite_in_transaction",
+    "sqlite_in_transaction sqlite_declared_types",
     "streams": "tap_open tap_pass tap_next emit_open emit_write emit_finish",
     "tables": "read_csv write_csv read_numbers",
     "text": "to_upper to_lower parse_number float_text f32_text fixed",
@@ -48,6 +49,13 @@ SERVICES = {name: module for module, names in _MODULES.items() for name in names
 
 # By module: its package, and the extra.
 _EXTRAS = {"PIL": ("pillow", "images"), "av": ("av", "images"), "tornado": ("tornado", "server")}
+# What a program calls to reach a service, where that has another name.
+_CALLED = {
+    "draw_chart": "plot",
+    "read_cube": "load_lut",
+    **dict.fromkeys(("read_picture", "read_video", "read_frame"), "tap"),
+    **dict.fromkeys(("write_picture", "write_video", "write_frame", "finish_video"), "emit"),
+}
 _TYPE_NAMES = {str: "string", bytes: "[u8]", list: "array", dict: "map", type(None): "none"}
 
 Service = Callable[..., object]
@@ -99,6 +107,7 @@ class Bridge:
     def _load(self, name: str) -> Service:
         if name not in SERVICES:
             raise FlowFault(f"the host has no service named {name}")
+        called = _CALLED.get(name, name)
         try:
             function = getattr(__import__(f"{__name__}.{SERVICES[name]}", fromlist=[name]), name)
         except ModuleNotFoundError as error:
@@ -106,7 +115,7 @@ class Bridge:
                 raise
             package, extra = _EXTRAS[error.name]
             advice = f"install OctoFlow's `{extra}` extra, or pip install {package}"
-            raise FlowFault(f"{name} needs {package}; {advice}") from None
+            raise FlowFault(f"{called} needs {package}; {advice}") from None
         hints = [hint for parameter, hint in function.__annotations__.items() if parameter != "return"]
         supplied = [self] if hints[:1] == [Bridge] else []
         expected = [getattr(hint, "__origin__", hint) for hint in hints[len(supplied) :]]
@@ -123,13 +132,13 @@ class Bridge:
                 return function(*supplied, *arguments)
             except OSError as error:
                 subject = f" {arguments[0]}" if arguments else ""
-                raise FlowFault(f"{name}{subject}: {os.strerror(error.errno) if error.errno else error}") from None
+                raise FlowFault(f"{called}{subject}: {os.strerror(error.errno) if error.errno else error}") from None
             except (ValueError, OverflowError) as error:
-                raise FlowFault(f"{name}: {error}") from None
+                raise FlowFault(f"{called}: {error}") from None
             except RecursionError:
-                raise FlowFault(f"{name}: the value is nested too deeply") from None
+                raise FlowFault(f"{called}: the value is nested too deeply") from None
             except MemoryError:
-                raise FlowFault(f"{name}: out of memory") from None
+                raise FlowFault(f"{called}: out of memory") from None
 
         self._services[name] = service
         return service

@@ -31,6 +31,8 @@ class Draft:
     def _open(self) -> int | str:
         if self.is_direct:
             return self._target
+        if not os.path.exists(self._folder):
+            raise OSError("No such file or directory; make_dir makes its folder")
         if not os.path.exists(self._target):
             return self._create(0o666)
         if not os.access(self._target, os.W_OK):

@@ -41,6 +41,15 @@ def append_file(bridge: Bridge, path: str, text: str) -> None:
         file.write(text.encode())
 
 
+def make_dir(bridge: Bridge, path: str) -> None:
+    bridge.permissions.require("write", path)
+    target = outermost = os.path.realpath(path)
+    while not os.path.exists(above := os.path.dirname(outermost)):
+        outermost = above
+    bridge.permissions.require("write", outermost)
+    os.makedirs(target, exist_ok=True)
+
+
 def file_exists(bridge: Bridge, path: str) -> bool:
     bridge.permissions.require("read", path)
     return os.path.exists(path)

@@ -38,6 +38,7 @@ class Database(Handle):
         self.cursor = self.connection.cursor()
         self.cursor.exec_trace = self._note_columns
         self.names: list[str] = []
+        self.declared_types: list[str] = []
         self._batch_rows = _FIRST_BATCH_ROWS
 
     def _waits_again(self, tries: int) -> bool:
@@ -47,10 +48,11 @@ class Database(Handle):
         return True
 
     def _note_columns(self, cursor: apsw.Cursor, _sql: str, _parameters: object) -> bool:
-        if names := [column[0] for column in cursor.get_description()]:
+        if columns := cursor.get_description():
             if self.names:
                 raise FlowFault("SQLite: a query can have only one statement that gives rows")
-            self.names = names
+            self.names = [name for name, _ in columns]
+            self.declared_types = [(declared or "").upper() for _, declared in columns]
         return True
 
     def attempt(self, work: Callable[..., Result], *arguments: object) -> Result:
@@ -70,7 +72,7 @@ class Database(Handle):
             raise self._files.denial or FlowFault(f"SQLite: {error}") from None
 
     def start(self, sql: str, parameters: Any) -> list[object]:
-        self.names, self._batch_rows = [], _FIRST_BATCH_ROWS
+        self.names, self.declared_types, self._batch_rows = [], [], _FIRST_BATCH_ROWS
         self.cursor.execute(sql, parameters)
         return self.batch()
 
@@ -149,6 +151,11 @@ def sqlite_query(database: Database, sql: str, parameters: object) -> list[objec
 
 def sqlite_fetch(database: Database) -> list[object]:
     return database.attempt(database.batch)
+
+
+def sqlite_declared_types(database: Database) -> list[str]:
+    """Of the columns of the last query."""
+    return database.declared_types
 
 
 def sqlite_abandon(database: Database) -> None:
