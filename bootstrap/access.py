@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-from bootstrap.conversions import convert, mismatch, whole
+from bootstrap.conversions import as_index, convert, mismatch
 from bootstrap.errors import FlowFault
 from bootstrap.printing import show
 from bootstrap.types import Function, Member, Packed, Record, Type, Value, is_collection, items_of, shape_of, type_of
@@ -32,7 +32,7 @@ def get_item(base: Value, index: Value) -> Value:
         return base.get(map_key(index))
     if not isinstance(base, list | str | Packed):
         mismatch(base, "array")
-    item = base[checked(whole(index), len(base))]
+    item = base[checked(as_index(index), len(base))]
     return base.element.box(item) if isinstance(base, Packed) else item
 
 
@@ -42,7 +42,7 @@ def set_item(value: Value, base: Value, index: Value) -> None:
     elif type(base) is dict:
         base[map_key(index)] = value
     elif isinstance(base, list | Packed):
-        base[checked(whole(index), len(base))] = convert(value, type_of(base).element)
+        base[checked(as_index(index), len(base))] = convert(value, type_of(base).element)
     else:
         mismatch(base, "array")
 

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import NoReturn
 
-from bootstrap.conversions import mismatch, number_as, whole
+from bootstrap.conversions import as_index, mismatch, number_as, whole
 from bootstrap.errors import FlowFault
 from bootstrap.printing import show
 from bootstrap.types import (
@@ -39,7 +39,7 @@ def bad_shift(count: int) -> NoReturn:
 
 
 def _inapplicable(symbol: str, left: Value, right: Value) -> NoReturn:
-    raise FlowFault(f"cannot apply {symbol} to {type_of(left).kind} and {type_of(right).kind}")
+    raise FlowFault(f"cannot apply {symbol} to {type_of(left).shown_kind} and {type_of(right).shown_kind}")
 
 
 def float_divide(left: float, right: float) -> float:
@@ -108,7 +108,8 @@ def _bitwise(symbol: str, function: Operator) -> Operator:
         if type(left) is int and type(right) is int:
             return function(left, right)
         common = _promoted(symbol, left, right, literals)[0]
-        return _result(function(whole(left), whole(right)), common)
+        bits = function(whole(left), whole(right))
+        return _result(bits if common.is_integer else INT.wrap(bits), common)
 
     return apply
 
@@ -117,7 +118,7 @@ def _shift(symbol: str, function: Operator) -> Operator:
     def apply(left: Value, right: Value, literals: int = 0) -> Value:
         own, common = type_of(left), _promoted(symbol, left, right, 0)[0]
         width = own if own.is_integer else INT
-        count = whole(right)
+        count = as_index(right)
         bits = width.wrap(function(whole(left), count)) if 0 <= count < width.bits else bad_shift(count)
         return _result(bits, width if width.is_sized or common.is_integer else FLOAT)
 
@@ -199,7 +200,7 @@ def compare(left: Value, right: Value) -> int:
         if math.isnan(left) or math.isnan(right):
             return math.isnan(left) - math.isnan(right)
     elif own is not other or not (own is STRING or own.kind == "enum"):
-        raise FlowFault(f"cannot compare {own.kind} and {other.kind}")
+        raise FlowFault(f"cannot compare {own.shown_kind} and {other.shown_kind}")
     return int(_less(right, left) - _less(left, right))
 
 

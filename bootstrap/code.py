@@ -10,7 +10,7 @@ import itertools
 import math
 
 from bootstrap.conversions import number_as
-from bootstrap.types import ANY, ARRAY, BOOL, F32, FLOAT, INT, NONE, STRING, U64, Type
+from bootstrap.types import ANY, ARRAY, BOOL, F32, FLOAT, INT, NONE, STRING, Type
 
 EFFECT = "\x81"
 _temporaries = itertools.count()
@@ -150,9 +150,9 @@ def convert(code: Code, target: Type) -> Code:
 
 
 def as_argument(code: Code, target: Type) -> Code:
-    """Like `convert`, for indices and the parameters of builtins, which truncate a float that must be an integer."""
-    if target.is_integer and not (code.type.is_integer or code.type is BOOL):
-        code = Code(f"conversions.whole({box(code)})", INT, INT.low, U64.high if target is U64 else INT.high)
+    """Like `convert`, for indices and the parameters of builtins, which truncate a float that must be an int."""
+    if target is INT and not (code.type.is_integer or code.type is BOOL):
+        code = Code(f"conversions.as_index({box(code)})", INT, INT.low, INT.high)
     return convert(code, target)
 
 

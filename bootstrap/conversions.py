@@ -107,10 +107,16 @@ def view(values: Value, element: Type) -> Value:
 
 
 def whole(value: Value) -> int:
-    """An index, count or size: a float is truncated."""
+    """A number as an integer of any size: a float is truncated."""
     if isinstance(value, int):
         return int(value)
     return truncate(value) if isinstance(value, float) else mismatch(value, "int")
+
+
+def as_index(value: Value) -> int:
+    """An index, count or size, which is an int."""
+    number = whole(value)
+    return number if number <= INT.high else unconvertible(value, INT)
 
 
 def truncate(number: float) -> int:

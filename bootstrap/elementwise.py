@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from bootstrap.access import checked
 from bootstrap.arithmetic import OPERATORS, Operator
-from bootstrap.conversions import View, common_number_type, convert, converted_items, literal, number_as, whole
+from bootstrap.conversions import View, as_index, common_number_type, convert, converted_items, literal, number_as
 from bootstrap.errors import FlowFault
 from bootstrap.types import (
     BOOL,
@@ -83,8 +83,8 @@ def _each(function: Callable[..., Value], operands: tuple[Value, ...]) -> list[V
 def _refuse(name: str, operands: tuple[Value, ...]) -> NoReturn:
     kinds = [type_of(item) for value in operands if _is_array(value) for item in items_of(value)]
     if odd := [kind for kind in kinds if not kind.is_number]:
-        raise FlowFault(f"cannot apply {name} to an element of type {odd[0].kind}")
-    raise FlowFault(f"cannot apply {name} to " + " and ".join(type_of(value).kind for value in operands))
+        raise FlowFault(f"cannot apply {name} to an element of type {odd[0].shown_kind}")
+    raise FlowFault(f"cannot apply {name} to " + " and ".join(type_of(value).shown_kind for value in operands))
 
 
 def map_columns(function: Callable[..., Value], *operands: Value, masks: bool = True) -> Value:
@@ -119,7 +119,7 @@ def apply(name: str, on_numbers: Callable[..., Value], *operands: Value) -> Valu
 
 
 def take(values: Value, indices: Value) -> Value:
-    taken = [values[checked(whole(index), len(values))] for index in indices]
+    taken = [values[checked(as_index(index), len(values))] for index in indices]
     return with_shape(type_of(values).element.pack(taken), shape_of(indices))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from bootstrap.conversions import mismatch, whole
+from bootstrap.conversions import as_index, mismatch
 from bootstrap.printing import show
 from bootstrap.types import U8, Member, Packed, Record, Value, fields_of, items_of
 
@@ -24,7 +24,7 @@ class Host:
         self.write(show(value).encode())
 
     def print_bytes(self, values: Value) -> None:
-        self.write(bytes(whole(item) & 0xFF for item in items_of(values)))
+        self.write(bytes(as_index(item) & 0xFF for item in items_of(values)))
 
     def host_call(self, name: str, arguments: Value) -> Value:
         return _from_host(self.bridge.call(name, [_to_host(item) for item in items_of(arguments)]))

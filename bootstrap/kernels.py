@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from bootstrap.access import checked, get_item, set_item
 from bootstrap.arithmetic import OPERATORS
-from bootstrap.conversions import View, common_number_type, convert, literal, mismatch, number_as, whole
+from bootstrap.conversions import View, as_index, common_number_type, convert, literal, mismatch, number_as
 from bootstrap.errors import FlowFault
 from bootstrap.modules import Definition
 from bootstrap.primitives import array_new, axes_of
@@ -81,7 +81,7 @@ class Grid:
 
 
 def _axes(option: Value) -> Axes:
-    return axes_of([whole(item) for item in (items_of(option) if type_of(option).is_array else [option])])
+    return axes_of([as_index(item) for item in (items_of(option) if type_of(option).is_array else [option])])
 
 
 class Launcher:

@@ -121,7 +121,7 @@ def _fit(exact: Code) -> Code:
 
 def _shift(symbol: str, left: Code, right: Code) -> Code:
     left = as_number(left, INT) if left.type is BOOL else left
-    count = guard(right, 0, left.type.bits - 1, "arithmetic.bad_shift({})", INT)
+    count = guard(as_argument(right, INT), 0, left.type.bits - 1, "arithmetic.bad_shift({})", INT)
     corners = [a << b if symbol == "<<" else a >> b for a in (left.low, left.high) for b in (count.low, count.high)]
     return wrap(Code(f"({left.text} {symbol} {count.text})", left.type, min(corners), max(corners)), left.type)
 
@@ -168,7 +168,7 @@ def flatten_indices(base: Code, indices: list[Code]) -> tuple[Code, Code]:
 
 def _subscript(base: Code, index: Code) -> str:
     """Python's own bounds check does the work. faults.py evaluates both parts again to word the message."""
-    index = index if index.type.is_integer else as_argument(index, INT)
+    index = index if index.type.is_integer and index.high <= INT.high else as_argument(index, INT)
     if index.low < 0:
         position = guard(index, 0, max(index.high, 0), str(PAST_ANY_END), INT).text
     else:

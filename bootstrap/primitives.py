@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from bootstrap import arithmetic, elementwise
 from bootstrap.access import checked, entry, map_key, set_field
-from bootstrap.conversions import common_number_type, convert, mismatch, uniform_type, whole
+from bootstrap.conversions import as_index, common_number_type, convert, mismatch, uniform_type
 from bootstrap.errors import FlowExit, FlowFault
 from bootstrap.printing import fixed, show
 from bootstrap.syntax import MAX_AXES
@@ -72,7 +72,7 @@ def primitive(names: str, *parameters: Type, result: Type = NONE) -> Callable[[_
 primitive("str to_str", ANY, result=STRING)(show)
 primitive("fixed", FLOAT, INT, result=STRING)(fixed)
 primitive("compare", ANY, ANY, result=INT)(arithmetic.compare)
-primitive("type_of", ANY, result=STRING)(lambda value: "enum" if (own := type_of(value)).family else own.kind)
+primitive("type_of", ANY, result=STRING)(lambda value: type_of(value).shown_kind)
 primitive("is_union_value", ANY, result=BOOL)(lambda value: bool(type_of(value).family))
 primitive("maker_name", ANY, result=STRING)(lambda record: type_of(record).name)
 primitive("is_none", ANY, result=BOOL)(lambda value: value is None)
@@ -274,7 +274,7 @@ def axes_of(lengths: list[int]) -> tuple[int, ...]:
 
 @primitive("reshape", ARRAY, ARRAY, result=ARRAY)
 def reshape(values: Value, lengths: Value) -> Value:
-    axes = axes_of([whole(item) for item in items_of(lengths)])
+    axes = axes_of([as_index(item) for item in items_of(lengths)])
     if math.prod(axes) != len(values):
         panic(f"cannot reshape {len(values)} elements to {list(axes)}")
     return with_shape(copy_range(values, 0, len(values)), axes)
@@ -282,7 +282,7 @@ def reshape(values: Value, lengths: Value) -> Value:
 
 @primitive("positions", ARRAY, result=ARRAY)
 def positions(axes: Value) -> Value:
-    return reshape(list(range(math.prod(map(whole, axes)))), axes)
+    return reshape(list(range(math.prod(map(as_index, axes)))), axes)
 
 
 @primitive("clone", ANY, result=ANY)

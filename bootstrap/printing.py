@@ -2,7 +2,10 @@
 
 import math
 
+from bootstrap.errors import FlowFault
 from bootstrap.types import F32, Value, fields_of, items_of, round32, shape_of, type_of
+
+_MOST_DIGITS = 1_000_000
 
 
 def show(value: Value) -> str:
@@ -10,6 +13,8 @@ def show(value: Value) -> str:
 
 
 def fixed(number: float, digits: int) -> str:
+    if digits > _MOST_DIGITS:
+        raise FlowFault(f"cannot show {digits} decimals: the most is {_MOST_DIGITS}")
     return f"{number:.{max(digits, 0)}f}" if math.isfinite(number) else _show_float(number)
 
 

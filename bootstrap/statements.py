@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bootstrap import operators
+from bootstrap import calls, operators
 from bootstrap.code import EFFECT, NOTHING, Code, box, convert, loaded, temporary, truth
 from bootstrap.expressions import expression, index_parts, names_module, pattern_test
 from bootstrap.modules import Definition
 from bootstrap.scope import Block, Scope
 from bootstrap.syntax import Node, statements_in
-from bootstrap.types import ANY, INT, STRING, Type
+from bootstrap.types import ANY, FLOAT, INT, STRING, Type
 
 RESULT = "return"  # the key of a function's inferred result in Scope.types
 _LONGEST_CHAIN = 3  # a match with more arms than this picks one by binary search
@@ -176,8 +176,18 @@ class Body:
             self.statements(node.children[1])
         self.lines.insert(header, self.indent + self.scope.unit.mark(f"while {test.text}:", node))
 
+    def walked(self, node: Node) -> Code:
+        """What a `for` goes over. `for i, x in enumerate(a)` reads through an annotation, as `for x in a` does."""
+        call = node.children[0] if node.kind == "entries" else node
+        is_enumerate = call is not node and (call.kind, call.text, len(call.children)) == ("call", "enumerate", 1)
+        if is_enumerate and call.children[0].kind != "named" and not self.scope.module.find_callee(call):
+            values = expression(self.scope, call.children[0])
+            if values.type.is_array and values.type.element in (INT, FLOAT):
+                return calls.call(self.scope, call, [Code(f"list({values.text})", values.type)], [])
+        return expression(self.scope, node)
+
     def for_loop(self, node: Node) -> None:
-        source = expression(self.scope, node.children[0])
+        source = self.walked(node.children[0])
         name = "item" if self.scope.is_top_level else f"v_{node.text}"
         if source.counter:
             iterable, item = source.counter.text, source.counter.named(name)

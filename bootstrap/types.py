@@ -20,7 +20,7 @@ MAX_LENGTH = 2**31 - 1  # of an array or a grid; with it, arithmetic on position
 
 class Type:
     def __init__(self, kind: str, name: str = "", symbol: str = "", element: Type | None = None) -> None:
-        self.kind = kind  # what type_of says of its values
+        self.kind = kind
         self.name = name or kind
         self.symbol = symbol or f"T_{self.name}"  # how generated code reaches this object
         self.element: Type = element or self
@@ -36,6 +36,11 @@ class Type:
         self.members: list[Member] = []
         self.family: Type | None = None  # of a variant: its enum
         self.box: Callable[[Value], Value] = _unview if self.is_array else _itself
+
+    @property
+    def shown_kind(self) -> str:
+        """What `type_of` and errors say of its values. A variant is kept as a struct, but is of an enum."""
+        return "enum" if self.family else self.kind
 
     @cached_property
     def array(self) -> Type:

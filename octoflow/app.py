@@ -158,7 +158,7 @@ def _read_format_1(template: Request, payload: bytes) -> Request:
 def _local_path(name: str) -> str:
     """A module that could be placed in the library would have the library's rights."""
     path = os.path.normpath(name)
-    if "\0" in name or os.path.splitdrive(path)[0] or path.split(os.sep)[0] in ("", os.curdir, os.pardir):
+    if b"\0" in os.fsencode(name) or os.path.splitdrive(path)[0] or path.split(os.sep)[0] in ("", os.curdir, os.pardir):
         raise ValueError("a path leads outside")
     return path
 

@@ -216,7 +216,8 @@ class _FlatTree:
 
     def _let(self, node: Node) -> None:
         self.visit(*node.children)
-        self.add("Let", node, int(node.kind == "var"))
+        is_clause = (node.children[0].kind, node.children[0].start) == ("lambda", node.start)
+        self.add("Let", node, _CLAUSE if is_clause else int(node.kind == "var"))
 
     _var = _let
 
@@ -288,19 +289,10 @@ class _FlatTree:
         body = node.children[len(parameters) :]
         ending = body[0].children[-1].children if body and body[0].children else []
         if ending and ending[0].kind == "library_call":
-            self._clauses(body[0].children[:-1])
+            self.visit(Node("block", node.start, "", body[0].children[:-1]))  # less the `return` that stage 0 adds
         else:
             self.visit(*body)
         self.add("End", node, after=function)
-
-    def _clauses(self, statements: list[Node]) -> None:
-        """Of an accumulator or a temporal stage, without the `return` that stage 0 adds."""
-        for statement in statements:
-            if statement.kind == "let" and statement.children[0].start == statement.start:
-                self.visit(*statement.children)
-                self.add("Let", statement, _CLAUSE)
-            else:
-                self.visit(statement)
 
     _kernel = _foreign = _fn
 
