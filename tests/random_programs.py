@@ -55,7 +55,6 @@ FORMS = {
         var left = 2 while left > 0 left -= 1 $block end; print(try(fail($anything)).error);
         if $truth let keep = fn(v) $n + v end $block print(keep(1)) end""",
 }
-CHOICES = {sort: [form.strip() for form in forms.split(";")] for sort, forms in FORMS.items()}
 PRELUDE = """struct Box(x, items, tag)
 struct Crate(tag, items, x)
 fn same(v) return v end
@@ -77,13 +76,14 @@ STARTS = {
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, forms=FORMS):
         self.random = random.Random(seed)
+        self.forms = {sort: [form.strip() for form in text.split(";")] for sort, text in forms.items()}
         self.functions = []  # name, sorts of the parameters, sort of the result
         # Each program leans on a few forms, so that inference has something precise to get wrong.
         self.choices = {
             sort: [form for form in forms if self.random.random() < 0.45 or self.is_simple(form)] or forms
-            for sort, forms in CHOICES.items()
+            for sort, forms in self.forms.items()
         }
         self.choices["number"] = [f for f in self.choices["number"] if "$" in f or self.random.random() < 0.4]
 
@@ -98,7 +98,8 @@ class Writer:
             return "\n" + "".join(self.write("statement", depth) + "\n" for _ in range(self.random.randint(1, 2)))
         forms = self.choices[sort]
         if depth <= 0:
-            forms = [form for form in forms if self.is_simple(form)] or [f for f in CHOICES[sort] if "$block" not in f]
+            forms = [form for form in forms if self.is_simple(form)]
+            forms = forms or [form for form in self.forms[sort] if "$block" not in form]
         form = self.random.choice(forms)
         if form == "$call":
             return self.call(sort, depth)
@@ -121,13 +122,15 @@ class Writer:
         self.functions.append((name, parameters, result))
         return f"fn {name}({', '.join(letter + '0' for letter in parameters)})\n{body}end\n"
 
+    def program(self, has_main, starts=STARTS):
+        names = [f"{letter}{number}" for letter in starts for number in range(3)]
+        functions = "".join(self.function() for _ in range(3))
+        body = "".join(f"var {name} = {starts[name[0]]}\n" for name in names)
+        main = self.statements(12) + "".join(f"print({name})\n" for name in names)
+        if has_main:
+            main = f"fn main()\n{body}{main}end\nmain()\n"
+        return functions + body + main
+
 
 def random_program(seed):
-    writer = Writer(seed)
-    names = [f"{letter}{number}" for letter in STARTS for number in range(3)]
-    functions = "".join(writer.function() for _ in range(3))
-    body = "".join(f"var {name} = {STARTS[name[0]]}\n" for name in names)
-    main = writer.statements(12) + "".join(f"print({name})\n" for name in names)
-    if seed % 2:
-        main = f"fn main()\n{body}{main}end\nmain()\n"
-    return PRELUDE + functions + body + main
+    return PRELUDE + Writer(seed).program(seed % 2)

@@ -4,7 +4,7 @@ import random
 import sys
 import zlib
 
-from test_syntax import STATEMENTS, STRING_PIECES, mutant
+from random_syntax import STATEMENTS, STRING_PIECES, mutant
 
 from octoflow.compiler import CompileError, Compiler, InternalError, Request
 
