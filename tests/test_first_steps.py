@@ -59,3 +59,14 @@ def test_errors_name_the_builtin_that_was_called(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     errors = {'plot([1], "a.jpg")': "^plot: ", 'tap("a.png")': "^tap a.png", 'tap("a.mp4")': "^tap a.mp4"}
     check_errors("", errors, grants=["read", "write"])
+
+
+def test_an_if_expression_that_takes_its_functions_end_is_named(octoflow):
+    _, _, errors = octoflow("main.flow", source="fn f(x) return if x then 1 else 2 end\nprint(f(1))")
+    assert "so add another" in errors
+
+
+def test_a_chart_shows_millions_in_full(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check_errors("", {'plot([1e7, 2e7], "a.svg")': "^$"}, grants=["write"])
+    assert "20000000" in (tmp_path / "a.svg").read_text()

@@ -57,6 +57,7 @@ def test_dates_stay_dates():
         "add_calendar(d, months=1)": DAYS + pd.DateOffset(months=1),
         "parse_time(str(d))": DAYS,
         'min(d, "2024-02-01")': DAYS.clip(upper="2024-02-01"),
+        "to_date(min(d, float(d) - 86400))": DAYS - pd.Timedelta(days=1),
         "max(d, add_days(d, 1))": DAYS + pd.Timedelta(days=1),
     }
     cases = {f"str({step})": days.dt.strftime("%F") for step, days in dates.items()} | {

@@ -61,7 +61,7 @@ def open_model(endpoint: str | None, name: str | None = None, key: str = "", wai
 
     extra, needed = ("ask", ["openai"]) if endpoint else ("local", ["torch", "transformers", "llguidance"])
     if not all(map(find_spec, needed)):
-        raise ModelError(f'this needs {", ".join(needed)}: pip install ".[{extra}]"')
+        raise ModelError(f"install OctoFlow's `{extra}` extra for this, or pip install {' '.join(needed)}")
     if endpoint:
         from octoflow.models.endpoint import Endpoint
 

@@ -24,7 +24,15 @@ _MOST_BINS = 10_000
 _MOST_TICKS = 40
 _MOST_IN_LEGEND = 20
 _WIDEST_LABEL = 40
-_STYLE = {"text.parse_math": False, "axes.grid": True, "axes.axisbelow": True, "grid.alpha": 0.3}
+_STYLE = {
+    "text.parse_math": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.3,
+    # A factor or an offset in the corner is easily missed.
+    "axes.formatter.limits": (-5, 12),
+    "axes.formatter.useoffset": False,
+}
 
 
 def draw_chart(bridge: Bridge, path: str, chart: dict[str, Any]) -> None:
