@@ -26,6 +26,7 @@ def f(n):
     for i in range(n): s += i * i
     return s
 print(f(1000))"""
+_WARM_UP_SECONDS = 0.4
 
 
 def _best(call: Callable[[], object], repeats: int, calls: int = 1) -> float:
@@ -105,6 +106,11 @@ def _loops(ours: octoflow.Module, peer: ModuleType, settings: Settings) -> Itera
         calls = [partial(getattr(each, name), *arguments) for each in (ours, peer)]
         if calls[0]() != calls[1]():
             raise NotMeasured(f"{name} disagrees with Numba")
+        # A loop becomes a kernel only once it has taken as long as compiling one does.
+        for call in calls:
+            stop = timeit.default_timer() + _WARM_UP_SECONDS * settings.scale
+            while timeit.default_timer() < stop:
+                call()
         own, other = (_best(call, settings.repeats) for call in calls)
         ratios.append(own / other)
         peer_text = f"Numba {milliseconds(other)}"
