@@ -5,6 +5,7 @@ import os
 import pytest
 from module_harness import both_ways, check_errors, check_values
 
+from octoflow.models import ModelError, open_model
 from octoflow.services.library import modules_declaring
 
 
@@ -70,3 +71,9 @@ def test_a_chart_shows_millions_in_full(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     check_errors("", {'plot([1e7, 2e7], "a.svg")': "^$"}, grants=["write"])
     assert "20000000" in (tmp_path / "a.svg").read_text()
+
+
+def test_a_missing_extra_is_named_without_assuming_a_checkout(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(ModelError, match=r"`local` extra .* pip install torch"):
+        open_model(None)
