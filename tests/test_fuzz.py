@@ -97,6 +97,12 @@ def test_values_are_the_same_every_way():
         assert running.run(Request(running.PATH, source), way).output == b"[float, -1, -1]\n", way.name
 
 
+@pytest.mark.xfail(reason="inference keeps the annotation on an array that is put in a plain one, unless that escapes")
+def test_an_annotation_stays_with_its_name():
+    source = b"fn f(a: [int]) let rows = [a]  push(rows[0], 0.5) end\nlet plain = [1]\nf(plain)\nprint(plain)"
+    assert judge("typed", source).label == "ran"
+
+
 SURROGATE_APP = json.dumps({"words": [], "modules": [{"name": "\ud800", "links": {}, "tokens": []}]})
 
 
