@@ -104,6 +104,10 @@ def test_an_annotation_stays_with_its_name():
 
 
 SURROGATE_APP = json.dumps({"words": [], "modules": [{"name": "\ud800", "links": {}, "tokens": []}]})
+LAST_PASS_FAILS = """var seen = -1
+fn shift(a, b) for i in range(len(a)) b[i] = a[i + 1]  seen = i end end
+print([try(shift(range(40), range(40))).ok, seen])
+shift([1], [1])"""
 
 
 @pytest.mark.parametrize(
@@ -111,9 +115,10 @@ SURROGATE_APP = json.dumps({"words": [], "modules": [{"name": "\ud800", "links":
     [
         ("syntax", "accumulator a\nf(1)\nstart() = 0\nend", "parsed"),
         ("syntax", "temporal stage a\nif a\nstep() = x\nend\nend", "parsed"),
+        ("loops", LAST_PASS_FAILS, "failed alike, with dispatches"),
         ("apps", SURROGATE_APP, "refused"),
     ],
 )
-def test_a_former_finding(kind, case, label):
+def test_a_former_finding(system_lavapipe, kind, case, label):
     verdict = judge(kind, case.encode())
     assert verdict.label == label, verdict.detail
