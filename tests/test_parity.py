@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from conftest import DRIVERS
 
-from bootstrap import parser
+from bootstrap import expression_parser
 from octoflow.compiler import Request
 from parity import syntax
 from parity.passes import Compilers
@@ -67,7 +67,7 @@ def test_the_command_passes_on_a_program_with_kernels(compiler, lavapipe):
 def test_a_difference_planted_in_the_python_parser_is_named(compiler, lavapipe, program, monkeypatch):
     compilers = Compilers()
     assert compilers.compare_syntax(program) == []
-    monkeypatch.setitem(parser._PRECEDENCE, "+", parser._PRECEDENCE["*"])
+    monkeypatch.setitem(expression_parser._PRECEDENCE, "+", expression_parser._PRECEDENCE["*"])
     (mismatch,) = compilers.compare_syntax(program)
     assert mismatch.stage == "ast"
     assert mismatch.detail.splitlines() == [
