@@ -134,8 +134,3 @@ class Job:
 
     def bytes_written(self) -> int:
         return sum(map(self._words.size, self.written()))
-
-    def bytes_placed(self, bits: int, wanted: bool) -> int:
-        """The size of the arrays that have, or lack, any of these PLACE_ bits."""
-        words = self._words
-        return sum(words.size(array) for array in set(self.arrays) if bool(words.place(array) & bits) == wanted)
