@@ -90,6 +90,12 @@ def test_errors_are_the_same_every_way(way):
     assert dict(zip(ERRORS, printed, strict=True)) == ERRORS
 
 
+def test_capturing_an_unset_variable_fails_where_the_lambda_starts():
+    source = "fn f(c)\n  if c  let a = 1 end\n  return fn(v)\n    return a\n  end\nend\nf(false)"
+    for way in (running.STAGE_0, *running.SERIAL):
+        assert running.run(Request(running.PATH, pinned={running.PATH: source.encode()}), way).line == 3, way.name
+
+
 def test_values_are_the_same_every_way():
     source = """fn last_of(a: [float]) for _, x in enumerate(a) end return x end
     print([type_of(last_of([1, true])), u64(-1) ^ 0.5, {"v": u64(-1)}.v | f32(1)])"""
