@@ -63,7 +63,8 @@ def outcome(device, name, text):
 
 @pytest.mark.skipif("new" not in DRIVERS, reason="a driver that cuts loops short is waited for after every launch")
 def test_a_device_gives_the_same_bytes_in_a_few_submissions(compiler, lavapipe):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OCTOFLOW_VALIDATE": ""}
+    # For a watchdog, a slow device's work would be spread over more submissions.
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "OCTOFLOW_VALIDATE": "", "OCTOFLOW_WATCHDOG": "0"}
     output = subprocess.run([sys.executable, __file__], env=environment, stdout=subprocess.PIPE, check=True).stdout
     found = json.loads(output)
     expected = {name: outcome("cpu", name, text)[0] for name, text in (*single_files(), *others())}
