@@ -13,7 +13,7 @@ from test_long_routines import long_annotated_program, long_random_program
 from benchmarks.generate import SHAPES, generate
 from octoflow.compiler import CompileError, Compiler, InternalError, Request
 
-MOST_SUBMISSIONS = 10
+MOST_SUBMISSIONS = 12  # nine, one to upload a megabyte, and room for the extra one that varies between runs
 
 
 def chain(depth, header, caller):
